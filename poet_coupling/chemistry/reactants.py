@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from poet_coupling.chemistry import probes
 from poet_coupling.chemistry.module import Module
+from poet_coupling.chemistry.probes import Formula
 from poet_coupling.chemistry.rock import Component, Zone
-from poet_coupling.chemistry.session import Formula, Session
+from poet_coupling.chemistry.session import Session
 
 
 @dataclass
@@ -51,10 +53,10 @@ def assemblage(zone: Zone, session: Session, module: Module) -> Assemblage:
     """All the reactants of a zone."""
     found = Assemblage()
     for part in zone.of("KINETICS"):
-        formula = session.reactant_formula(part.values["namecoef"])
+        formula = probes.reactant_formula(session, part.values["namecoef"])
         _add_mineral(found, part, formula, "KIN", "m")
     for part in zone.of("EQUILIBRIUM_PHASES"):
-        formula = session.reactant_formula([[part.word("add_formula") or part.name, "1"]])
+        formula = probes.reactant_formula(session, [[part.word("add_formula") or part.name, "1"]])
         _add_mineral(found, part, formula, "EQUI", "moles")
     _add_sorbed(found, zone, "EXCHANGE", module.rm.GetExchangeSpecies, session, module.solutes)
     _add_sorbed(found, zone, "SURFACE", module.rm.GetSurfaceSpecies, session, module.solutes)
@@ -81,7 +83,7 @@ def _add_sorbed(
         return
     options = zone.of(keyword, "")[0]
     has_layer = options.word("dl_type") not in ("", "0")
-    formulas = {name: session.species_formula(name) for name in dict.fromkeys(list_species())}
+    formulas = {name: probes.species_formula(session, name) for name in dict.fromkeys(list_species())}
     held = [part.table("totals") for part in parts]
     sites = {name for totals in held for name in totals if name not in solutes}
     places: dict[str, list[int]] = {site: [] for site in sites}

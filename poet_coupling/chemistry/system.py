@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from poet_coupling.chemistry import probes
 from poet_coupling.chemistry.module import Module
+from poet_coupling.chemistry.probes import Formula
 from poet_coupling.chemistry.reactants import Assemblage, Reactant, assemblage
 from poet_coupling.chemistry.rock import Zone, components
 from poet_coupling.chemistry.script import Block, blocks, digest
-from poet_coupling.chemistry.session import Formula, Session
+from poet_coupling.chemistry.session import Session
 from poet_coupling.errors import InputError
 from surrogates.layout import FIRST_ELEMENT, Layout
 
@@ -56,10 +58,12 @@ class ChemicalSystem:
         kinds = sorted(set(signatures.values()))
         firsts = [min(number for number in zones if signatures[number] == kind) for kind in kinds]
         self.rocks = [_rock(number, held[number], columns[number]) for number in firsts]
-        species = session.dissolved_species(numbers, self.module.solutes[FIRST_ELEMENT:])
+        species = probes.dissolved_species(session, numbers, self.module.solutes[FIRST_ELEMENT:])
         self.species_count = len(species) + len(reactants)
         sorbed = {r.name for zone in held.values() for r in zone.reactants if r.initial is None}
-        self.layout = self._layout(reactants, sorbed, [session.species_formula(name) for name in species])
+        self.layout = self._layout(
+            reactants, sorbed, [probes.species_formula(session, name) for name in species]
+        )
         self.fingerprint = {
             "database, species, phases or rates": _digest_definitions(definitions),
             "reactants, their parameters or the temperature": digest([kinds]),
@@ -73,7 +77,7 @@ class ChemicalSystem:
             state[self.layout.rock] = kinds.index(signatures[number])
             self.initial_states[number] = state
         for number in (number for number in firsts if described[number].of("KINETICS")):
-            session.try_rates(number)
+            probes.try_rates(session, number)
 
     def _layout(self, reactants: dict[str, Formula], sorbed: set[str], species: list[Formula]) -> Layout:
         solutes = self.module.solutes
