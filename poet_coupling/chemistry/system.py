@@ -26,6 +26,7 @@ class Rock:
     number: int
     columns: np.ndarray
     """The place of each of its reactants among those of the layout."""
+    reactants: list[Reactant]
     expressions: list[str]
     template: str
     """The MODIFY blocks for one slot, with a `%r` for each setting and `{slot}` for the slot's number."""
@@ -37,11 +38,11 @@ class ChemicalSystem:
     """Runs the user's PHREEQC input and describes what it leaves in the numbers that a case uses."""
 
     def __init__(self, database: Path, script: Path, zones: Sequence[int], solutions: Sequence[int]) -> None:
-        session = Session(database, script)
+        self.session = session = Session(database, script)
         numbers = sorted({*zones, *solutions})
         cells = {number: _cell_with_water(session, number, number in zones) for number in numbers}
         definitions = blocks(session.database_text) + blocks(session.script_text)
-        described = {number: Zone(number, cells[number], str(script)) for number in zones}
+        self.zones = described = {number: Zone(number, cells[number], str(script)) for number in zones}
         for zone in described.values():
             zone.check_rates(definitions)
         self.input_warnings = session.warnings
@@ -169,7 +170,7 @@ def _rock(number: int, held: Assemblage, columns: np.ndarray) -> Rock:
         template += f"{keyword}_MODIFY {{slot}}\n"
         template += "".join(setting.text.replace("%", "%%") + " %r\n" for setting in group)
     expressions = [reactant.expression for reactant in held.reactants]
-    return Rock(number, columns, expressions, template, *_settings_matrix(held))
+    return Rock(number, columns, held.reactants, expressions, template, *_settings_matrix(held))
 
 
 def _settings_matrix(held: Assemblage) -> tuple[np.ndarray, np.ndarray]:
