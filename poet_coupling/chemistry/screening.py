@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
+from poet_coupling.chemistry.script import Block, Statement
 from poet_coupling.errors import InputError
 
 LONGEST_WORD = 200
@@ -12,44 +12,40 @@ LONGEST_LINE = 4000
 MOST_CELLS = 1_000_000
 HIGHEST_NUMBER = 899_999_998
 
-Statement = tuple[int, str, list[str]]
-"""The number of its line, the keyword that it opens if any, and its words."""
-
 _AMOUNT_AT = {"SOLUTION": 1, "EXCHANGE": 1, "SURFACE": 1, "KINETICS": 1, "EQUILIBRIUM_PHASES": 2}
 _MAY_BE_NEGATIVE = re.compile(r"-.*|ph|pe|temp\w*|alk\w*|potential", re.IGNORECASE)
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 
 
-def refuse_long_lines(path: Path, text: str) -> None:
+def refuse_long_lines(script: Iterable[Statement]) -> None:
     """PHREEQC copies words into buffers of a fixed size."""
-    for number, line in enumerate(text.split("\n"), 1):
-        if len(line) > LONGEST_WORD:
-            code = line.partition("#")[0]
-            if len(code) > LONGEST_LINE or max(map(len, code.split()), default=0) > LONGEST_WORD:
-                raise InputError(
-                    f"{path}: line {number} is too long for PHREEQC. Keep a line to {LONGEST_LINE:,} "
-                    f"characters, and a word to {LONGEST_WORD}."
-                )
+    for text, words, place, _ in script:
+        if len(text) > LONGEST_LINE or max(map(len, words), default=0) > LONGEST_WORD:
+            raise InputError(
+                f"{place} is too long for PHREEQC. Keep a line to {LONGEST_LINE:,} "
+                f"characters, and a word to {LONGEST_WORD}."
+            )
 
 
-def screen(path: Path, script: Iterable[Statement]) -> None:
+def screen(script: Iterable[Block]) -> None:
     """Refuse the first faulty number among the solutions and reactants of an input."""
-    keyword = ""
-    for line, opened, words in script:
-        keyword = opened or keyword
-        for fault in _heading_faults(keyword, words) if opened else _value_faults(keyword, words):
-            raise InputError(f"{path}: line {line}: {' '.join(words)[:80]!r}: {fault}.")
+    for block in script:
+        for fault in _heading_faults(block.keyword, block.opening.words):
+            raise block.opening.error(fault)
+        for statement in block.statements:
+            for fault in _value_faults(block.keyword, statement.words):
+                raise statement.error(fault)
 
 
-def located(errors: str, script: Iterable[Statement]) -> str:
-    """PHREEQC's first errors, with the number of the line that they quote or name."""
-    lines = {" ".join(words): line for line, _, words in reversed(list(script))}
+def located(errors: str, script: Sequence[Statement]) -> str:
+    """PHREEQC's first errors, with the place of the line that they quote or name."""
+    lines = {" ".join(s.words): s.place for s in reversed(script) if s.words}
     firsts = {words.partition(" ")[0]: line for words, line in lines.items()}
     told = []
     for error in dict.fromkeys(" ".join(error.split()) for error in errors.splitlines() if error.strip()):
         error = error.removeprefix("ERROR: ")
-        line = lines.get(error) or firsts.get(error.partition(", ")[2].rstrip("."))
-        told.append(f"  {f'line {line}: ' if line else ''}{error[:200]}")
+        place = lines.get(error) or firsts.get(error.partition(", ")[2].rstrip("."))
+        told.append(f"  {f'{place}: ' if place else ''}{error[:200]}")
     return "\n".join(told[:6])
 
 

@@ -1,66 +1,143 @@
 """PHREEQC's input language, as far as it has to be read outside PHREEQC."""
 
 import hashlib
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
-from poet_coupling.chemistry.screening import Statement, refuse_long_lines, screen
+from poet_coupling.chemistry.keywords import KEYWORDS
 from poet_coupling.errors import InputError
 
 LARGEST_FILE_BYTES = 64 << 20
+MOST_INCLUDES = 1000
+DEEPEST_INCLUDE = 100
 
-_INCLUDE = re.compile(r"^[ \t]*include(?:\$|_file)[ \t]+([^#\n]*).*", re.IGNORECASE | re.MULTILINE)
-_MOST_INCLUDES = 1000
-_KEYWORD = re.compile(
-    r"(SOLUTION|EXCHANGE|SURFACE)(_SPECIES|_MASTER_SPECIES)"
-    r"|(SOLUTION|EXCHANGE|SURFACE|KINETICS|EQUILIBRIUM_PHASES?|GAS_PHASE|SOLID_SOLUTIONS?|MIX|REACTIONS?"
-    r"|REACTION_TEMPERATURES?|REACTION_PRESSURES?)(_RAW|_MODIFY|_MIX)?"
-    r"|PURE(_PHASES)?|EQUILIBRI(UM|A)|SOLUTION_(SPREAD|S)|PHASES|RATES|END|TITLE|COMMENT|USE|SAVE|COPY|DELETE"
-    r"|DUMP|RUN_CELLS|KNOBS|PRINT|SELECTED_OUT(PUT)?|USER_(PUNCH|PRINT|GRAPH)|TRANSPORT|ADVECTION|DATABASE"
-    r"|INCREMENTAL(_REACTIONS)?|INVERSE_MODELING|CALCULATE_VALUES|NAMED_EXPRESSIONS|PITZER|SIT|ISOTOPES"
-    r"|ISOTOPE_(RATIOS|ALPHAS)|LLNL_AQUEOUS_MODEL_PARAMETERS|MEAN_GAMMAS|GAS_BINARY_PARAMETERS"
-    r"|RATE_PARAMETERS_\w+"
-)
+_INCLUDES = ("include$", "include_file")
+
+
+class Place(NamedTuple):
+    """A line of one of the user's files. Text that comes from no file has none."""
+
+    file: Path | None
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}: line {self.line}" if self.file else f"line {self.line}"
+
+
+class Statement(NamedTuple):
+    """A line as PHREEQC sees it: cut at semicolons, joined at backslashes, and parted from its comment."""
+
+    text: str
+    words: list[str]
+    place: Place
+    comment: str = ""
+
+    @property
+    def keyword(self) -> str:
+        """The keyword that it opens, if any, under its main name."""
+        return KEYWORDS.get(self.words[0].upper(), "") if self.words else ""
+
+    def option(self, names: Sequence[str]) -> str:
+        """The first of the names that it spells out, or abbreviates after a dash. Else nothing."""
+        word = self.words[0].lower()
+        if re.match(r"-[a-z]", word):
+            return next((name for name in names if name.startswith(word[1:])), "")
+        return word if word in names else ""
+
+    def reworded(self, text: str) -> "Statement":
+        return self._replace(text=text, words=text.split())
+
+    def error(self, fault: str) -> InputError:
+        """`fault` gives the cause and the remedy."""
+        return InputError(f"{self.place}: {' '.join(self.words)[:80]!r}: {fault}.")
 
 
 @dataclass
 class Block:
-    """A keyword and the lines under it, each split into words, without comments."""
+    """A keyword, under its main name, and the statements below it."""
 
-    keyword: str
-    heading: list[str]
-    lines: list[list[str]] = field(default_factory=list)
+    opening: Statement
+    statements: list[Statement] = field(default_factory=list)
+
+    @property
+    def keyword(self) -> str:
+        return self.opening.keyword
+
+    @property
+    def heading(self) -> list[str]:
+        return self.opening.words[1:]
+
+    @property
+    def place(self) -> Place:
+        return self.opening.place
+
+    @property
+    def lines(self) -> list[list[str]]:
+        return [statement.words for statement in self.statements]
+
+    @property
+    def numbers(self) -> range:
+        """The number or range in its heading, or else 1. For USE, SAVE and COPY, that which comes last."""
+        place = {"USE": 1, "SAVE": 1, "COPY": 2}.get(self.keyword, 0)
+        found = re.match(r"(\d{1,10})(?:-(\d{1,10}))?", "".join(self.heading[place : place + 1]))
+        first, last = (int(found[1]), int(found[2] or 0)) if found else (1, 1)
+        return range(first, max(first, last) + 1)
 
 
-def read_script(path: Path, screened: bool = False) -> str:
-    """The text, with that of each included file in its place. `screened` also checks an input's numbers."""
+@dataclass
+class Program:
+    """A BASIC program. Its statements have their line numbers, strings and REMs as they were typed."""
+
+    name: str
+    place: Place
+    statements: list[Statement] = field(default_factory=list)
+
+
+def read_statements(path: Path) -> list[Statement]:
+    """Those of a file, with those of each included file in their place. Some hold only a comment."""
+    found: list[Statement] = []
     includes, size = 0, 0
 
-    def read(file: Path, parents: tuple[Path, ...]) -> str:
+    def read(file: Path, parents: tuple[Path, ...]) -> None:
         nonlocal includes, size
         text = _text(file)
-        includes, size = includes + 1, size + len(text)
-        if file.resolve() in parents or includes > _MOST_INCLUDES or size > LARGEST_FILE_BYTES:
-            raise InputError(f"{file}: it includes itself, or is included too often. Remove an INCLUDE$.")
-        refuse_long_lines(file, text)
-        if screened:
-            screen(file, statements(text))
+        size += len(text)
+        for statement in statements(text, file):
+            if not (statement.words and statement.words[0].lower().startswith(_INCLUDES)):
+                found.append(statement)
+            elif other := _included_file(statement, path):
+                includes += 1
+                if other.resolve() in parents:
+                    raise statement.error("the file includes itself. Remove an INCLUDE$")
+                if includes > MOST_INCLUDES or len(parents) > DEEPEST_INCLUDE or size > LARGEST_FILE_BYTES:
+                    raise statement.error(
+                        f"an input may include {MOST_INCLUDES:,} files, {DEEPEST_INCLUDE} deep, and of "
+                        "64 MiB in all. Join the files, or remove an INCLUDE$"
+                    )
+                read(other, (*parents, other.resolve()))
 
-        def included(line: re.Match[str]) -> str:
-            other = path.parent / PureWindowsPath(line[1].strip().strip('"')).as_posix()
-            if not other.is_file():
-                number = text.count("\n", 0, line.start()) + 1
-                raise InputError(
-                    f"{file}: line {number}: there is no file {other} to include. Give its path from the "
-                    f"folder of {path.name}. A file that the input itself writes cannot be included."
-                )
-            return read(other, (*parents, file.resolve()))
+    read(path, (path.resolve(),))
+    return found
 
-        return _INCLUDE.sub(included, text)
 
-    return read(path, ())
+def _included_file(statement: Statement, top: Path) -> Path | None:
+    """PHREEQC looks from the folder that it runs in, which is taken to be that of the first file."""
+    word, *name = statement.text.split(maxsplit=1)
+    if not name:
+        if word.lower() in _INCLUDES:
+            return None
+        raise statement.error("PHREEQC would skip this line. Put a blank before the file's name")
+    file = top.parent / PureWindowsPath(name[0].strip().strip('"')).as_posix()
+    if not os.path.isfile(file):  # noqa: PTH113, as Path.is_file raises for a name that is too long
+        raise InputError(
+            f"{statement.place}: there is no file {str(file)[:300]} to include. Give its path from the "
+            f"folder of {top.name}. A file that the input itself writes cannot be included."
+        )
+    return file
 
 
 def _text(path: Path) -> str:
@@ -77,23 +154,48 @@ def _text(path: Path) -> str:
     return text.replace("\xa0", " ")
 
 
-def statements(text: str) -> Iterator[Statement]:
-    """A line holds several if it has semicolons."""
-    for number, line in enumerate(text.split("\n"), 1):
-        for statement in line.partition("#")[0].split(";"):
-            if words := statement.split():
-                first = words[0].upper()
-                yield number, first if _KEYWORD.fullmatch(first) else "", words
+def statements(text: str, file: Path | None = None) -> Iterator[Statement]:
+    """A statement that goes on over several lines has the place of the first."""
+    begun: list[str] = []
+    lines = text.removesuffix("\n").split("\n")
+    for number, line in enumerate(lines, 1):
+        code, mark, comment = line.partition("#")
+        *whole, last = code.split(";")
+        for part in whole:
+            yield _statement([*begun, part], file, number)
+            begun = []
+        if last.rstrip().endswith("\\") and not mark:
+            begun.append(last.rstrip()[:-1])
+        else:
+            yield _statement([*begun, last], file, number, mark + comment)
+            begun = []
+    if begun:
+        yield _statement(begun, file, len(lines))
 
 
-def blocks(text: str) -> list[Block]:
+def _statement(parts: list[str], file: Path | None, last_line: int, comment: str = "") -> Statement:
+    text = "".join(parts)
+    return Statement(text, text.split(), Place(file, last_line + 1 - len(parts)), comment)
+
+
+def text_of(script: Iterable[Statement]) -> str:
+    """Input in which PHREEQC finds these statements, one to a line."""
+    return "".join(f"{s.text}{s.comment or '#' * s.text.rstrip().endswith(chr(92))}\n" for s in script)
+
+
+def read_script(path: Path) -> str:
+    """The text, with that of each included file in its place."""
+    return text_of(read_statements(path))
+
+
+def blocks(script: str | Iterable[Statement]) -> list[Block]:
     """Split a script at its keywords. Lines before the first keyword are dropped, as PHREEQC drops them."""
     found: list[Block] = []
-    for _, keyword, words in statements(text):
-        if keyword:
-            found.append(Block(keyword, words[1:]))
-        elif found:
-            found[-1].lines.append(words)
+    for statement in statements(script) if isinstance(script, str) else script:
+        if statement.keyword:
+            found.append(Block(statement))
+        elif found and statement.words:
+            found[-1].statements.append(statement)
     return found
 
 
@@ -103,14 +205,36 @@ def digest(lines: Iterable[list[str]]) -> str:
     return hashlib.sha256(text.encode("ascii", errors="ignore")).hexdigest()[:16]
 
 
+def programs(script: Iterable[Block], keyword: str) -> dict[str, Program]:
+    """The programs under a keyword, by their names in lower case. A later one replaces an earlier.
+
+    Those of USER_PUNCH, USER_PRINT and USER_GRAPH bear their block's number as their name.
+    """
+    chosen = (block for block in script if block.keyword == keyword)
+    return {program.name.lower(): program for block in chosen for program in block_programs(block)}
+
+
+def block_programs(block: Block) -> list[Program]:
+    """In RATES and CALCULATE_VALUES a name comes first and after each -end, whatever it starts with."""
+    if block.keyword.startswith("USER_"):
+        numbered = [statement for statement in block.statements if statement.words[0][0].isdigit()]
+        return [Program(str(block.numbers.start), block.place, numbered)]
+    found: list[Program] = []
+    is_open = False
+    for statement in block.statements if block.keyword in ("RATES", "CALCULATE_VALUES") else ():
+        if option := statement.option(("start", "end")):
+            is_open = option == "start"
+        elif not is_open:
+            found.append(Program(statement.words[0], statement.place))
+            is_open = True
+        elif found:
+            found[-1].statements.append(statement)
+    return found
+
+
 def basic_programs(script: Iterable[Block], keyword: str) -> dict[str, str]:
-    """The programs under a keyword, by their names in lower case. A later one replaces an earlier."""
-    programs: dict[str, str] = {}
-    name = ""
-    for words in (words for block in script if block.keyword == keyword for words in block.lines):
-        if words[0][0].isdigit():
-            programs[name] = programs.get(name, "") + re.split(r"(?i)\brem\b", " ".join(words))[0] + "\n"
-        elif not words[0].startswith("-") and words[0].lower() != "rem":
-            name = words[0].lower()
-            programs[name] = ""
-    return programs
+    """The text of `programs`, without its REMs."""
+    return {
+        name: "".join(re.split(r"(?i)\brem\b", " ".join(line.words))[0] + "\n" for line in program.statements)
+        for name, program in programs(script, keyword).items()
+    }

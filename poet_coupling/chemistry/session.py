@@ -1,13 +1,15 @@
 """The user's input, run to its end, and the questions that can then be put to PHREEQC."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import phreeqc
 
-from poet_coupling.chemistry.screening import located
-from poet_coupling.chemistry.script import Block, blocks, read_script, statements
+from poet_coupling.chemistry.keywords import KEYWORDS
+from poet_coupling.chemistry.screening import located, refuse_long_lines, screen
+from poet_coupling.chemistry.script import Block, Statement, blocks, read_statements, text_of
 from poet_coupling.errors import InputError
 
 SCRATCH = 900_000_000
@@ -22,15 +24,19 @@ class Session:
     def __init__(self, database: Path, script: Path, part: str | None = None) -> None:
         self.database = database
         self.path = script
-        self.database_text = read_script(database)
-        whole = read_script(script, screened=True)
-        self.script_text = whole if part is None else part
+        tables, whole = read_statements(database), read_statements(script)
+        refuse_long_lines([*tables, *whole])
+        screen(blocks(whole))
+        self.database_text = text_of(tables)
+        self.script_text = text_of(whole) if part is None else part
+        self.database_blocks = blocks(tables)
+        self.script_blocks = blocks(whole if part is None else part)
         self._phreeqc = phreeqc.Phreeqc()
         with contextlib.chdir(database.parent):
             if self._phreeqc.LoadDatabaseString(self.database_text):
                 raise InputError(
                     f"{database}: PHREEQC cannot load this database. Correct it, or name another.\n"
-                    + self.errors(self.database_text)
+                    + self.errors(tables)
                 )
         with contextlib.chdir(script.parent):
             if self._phreeqc.RunString(self.script_text):
@@ -40,9 +46,25 @@ class Session:
                 )
         lines = self._phreeqc.GetWarningString().splitlines()
         self.warnings = [line.removeprefix("WARNING:").strip() for line in lines if "WARNING:" in line]
-        if {"TRANSPORT", "ADVECTION"} & {block.keyword for block in blocks(self.script_text)}:
+        if {"TRANSPORT", "ADVECTION"} & {block.keyword for block in self.script_blocks}:
             self.warnings.append(_OWN_TRANSPORT)
         self._phreeqc.SetDumpStringOn(True)
+
+    def where(self, keyword: str, number: int, name: str = "") -> str:
+        """The file and line that last define, save or copy a part of a cell, to start a message with.
+
+        With a `name`, such as a phase or "temp", it is the line in that block that starts with it.
+        """
+        for block in reversed(self.script_blocks):
+            kind = block.keyword.removesuffix("_RAW").removesuffix("_MIX")
+            if kind in ("SAVE", "COPY") and block.heading:
+                kind = KEYWORDS.get(block.heading[0].upper(), keyword)
+            if kind == keyword and number in block.numbers:
+                named = (
+                    s for s in block.statements if s.words[0].lower().lstrip("-").startswith(name.lower())
+                )
+                return str(next(named, block).place if name else block.place)
+        return str(self.path)
 
     def cells(self) -> dict[int, dict[str, Block]]:
         """What `cell` gives, for every number in use."""
@@ -76,5 +98,5 @@ class Session:
         if self.fails(text):
             raise InputError(f"{self.path}: PHREEQC cannot use what this input defines.\n{self.errors()}")
 
-    def errors(self, text: str = "") -> str:
-        return located(self._phreeqc.GetErrorString(), statements(text))
+    def errors(self, script: Sequence[Statement] = ()) -> str:
+        return located(self._phreeqc.GetErrorString(), script)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from poet_coupling.chemistry.script import Block, blocks
+from poet_coupling.chemistry.script import Block, Place, Statement, blocks
 
 _CALCULATIONS = ("ADVECTION", "TRANSPORT")  # In the order in which PHREEQC does them before an END.
 _DONE_AFTERWARDS = re.compile(r"COPY|DELETE|DUMP|RUN_CELLS|\w+_MIX")
@@ -55,6 +55,10 @@ class Stage:
         return "".join(passage.text for passage in self.preparation)
 
 
+def _opening(keyword: str) -> Statement:
+    return Statement(keyword, keyword.split(), Place(None, 0))
+
+
 def cell_ranges(words: list[str]) -> list[range]:
     """Those of the words that are numbers such as 7, or ranges such as 1-40."""
     found = [re.fullmatch(r"(\d{1,10})(?:-(\d{1,10}))?", word) for word in words]
@@ -63,7 +67,7 @@ def cell_ranges(words: list[str]) -> list[range]:
 
 def passages(text: str) -> list[Passage]:
     """The first has no keyword, and holds whatever comes before one."""
-    found = [Passage(Block("", []), 1)]
+    found = [Passage(Block(_opening("")), 1)]
     for number, line in enumerate(text.split("\n"), 1):
         code, mark, comment = line.partition("#")
         *statements, last = code.split(";")
@@ -71,7 +75,7 @@ def passages(text: str) -> list[Passage]:
             if opened := blocks(statement):
                 found.append(Passage(opened[0], number))
             elif words := statement.partition("#")[0].split():
-                found[-1].block.lines.append(words)
+                found[-1].block.statements.append(Statement(statement, words, Place(None, number)))
             found[-1].text += statement + "\n"
     return found
 
@@ -80,7 +84,7 @@ def stages(script: list[Passage]) -> list[Stage]:
     """What follows the last calculation is left out."""
     found: list[Stage] = []
     waiting: list[Passage] = []
-    end = Passage(Block("END", []), 0, "END\n")
+    end = Passage(Block(_opening("END")), 0, "END\n")
     for simulation in _simulations(script):
         others = [passage for passage in simulation if passage.block.keyword not in _CALCULATIONS]
         if len(others) == len(simulation):
@@ -89,9 +93,9 @@ def stages(script: list[Passage]) -> list[Stage]:
         waiting += [*(p for p in others if not _DONE_AFTERWARDS.fullmatch(p.block.keyword)), end]
         for keyword in _CALCULATIONS:
             if parts := [passage for passage in simulation if passage.block.keyword == keyword]:
-                options = [words for part in parts for words in part.block.lines]
+                options = [line for part in parts for line in part.block.statements]
                 text = "".join(part.text for part in (*parts, end))
-                found.append(Stage(waiting, Passage(Block(keyword, [], options), parts[0].line, text)))
+                found.append(Stage(waiting, Passage(Block(_opening(keyword), options), parts[0].line, text)))
                 waiting = []
         if afterwards := [p for p in others if _DONE_AFTERWARDS.fullmatch(p.block.keyword)]:
             waiting = [*afterwards, end]
@@ -104,7 +108,7 @@ def _simulations(script: list[Passage]) -> Iterator[list[Passage]]:
     for passage in script:
         if passage.block.keyword == "END":
             yield simulation
-            simulation = [Passage(Block("", []), passage.line, passage.text.partition("\n")[2])]
+            simulation = [Passage(Block(_opening("")), passage.line, passage.text.partition("\n")[2])]
         else:
             simulation.append(passage)
     yield simulation
