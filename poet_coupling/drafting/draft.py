@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from poet_coupling.case.faults import Fault
 from poet_coupling.case.files import find_database
 from poet_coupling.chemistry.rock import SUPPORTED, components
-from poet_coupling.chemistry.script import Block, digest, read_script
+from poet_coupling.chemistry.script import Block, digest, read_statements
 from poet_coupling.chemistry.session import Session
 from poet_coupling.drafting.case_text import case_text
 from poet_coupling.drafting.plan import Plan, make_plan
@@ -31,7 +31,7 @@ class Draft:
 
 def draft_case(path: Path, target: Path, database_name: Path | None = None, block: int = 1) -> Draft:
     """Draft the case file `target`. Nothing is written."""
-    script = passages(read_script(path))
+    script = passages(read_statements(path))
     plan = make_plan(path, script, block)
     database = _database(path, script, database_name)
     cells = Session(database, path, plan.chemistry).cells()

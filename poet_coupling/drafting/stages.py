@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from poet_coupling.chemistry.script import Block, Place, Statement, blocks
+from poet_coupling.chemistry.script import Block, Place, Statement, text_of
 
 _CALCULATIONS = ("ADVECTION", "TRANSPORT")  # In the order in which PHREEQC does them before an END.
 _DONE_AFTERWARDS = re.compile(r"COPY|DELETE|DUMP|RUN_CELLS|\w+_MIX")
@@ -65,18 +65,15 @@ def cell_ranges(words: list[str]) -> list[range]:
     return [range(int(match[1]), int(match[2] or match[1]) + 1) for match in found if match]
 
 
-def passages(text: str) -> list[Passage]:
+def passages(script: list[Statement]) -> list[Passage]:
     """The first has no keyword, and holds whatever comes before one."""
     found = [Passage(Block(_opening("")), 1)]
-    for number, line in enumerate(text.split("\n"), 1):
-        code, mark, comment = line.partition("#")
-        *statements, last = code.split(";")
-        for statement in (*statements, last + mark + comment):
-            if opened := blocks(statement):
-                found.append(Passage(opened[0], number))
-            elif words := statement.partition("#")[0].split():
-                found[-1].block.statements.append(Statement(statement, words, Place(None, number)))
-            found[-1].text += statement + "\n"
+    for statement in script:
+        if statement.keyword:
+            found.append(Passage(Block(statement), statement.place.line))
+        elif statement.words:
+            found[-1].block.statements.append(statement)
+        found[-1].text += text_of([statement])
     return found
 
 
