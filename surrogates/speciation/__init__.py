@@ -1,0 +1,1 @@
+"""The compiled solver: tables in, states out."""
