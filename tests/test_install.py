@@ -23,7 +23,7 @@ PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 
 
 def call(*command, status=0, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
     assert done.returncode == status, f"{command}\n{done.stdout}\n{done.stderr}"
     return done.stdout + done.stderr
 
@@ -56,7 +56,8 @@ def link(names, prefix):
                 target.symlink_to(Path(package.locate_file(entry)).resolve())
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.needs("git"))])
 def test_an_installed_copy_runs_an_example_without_mpi_and_with_it(tmp_path, source):
     origin = git_url(tmp_path / "repository") if source == "git" else ROOT
     call(*PIP, "wheel", "--no-deps", "--no-index", "--no-build-isolation", "-w", tmp_path, origin)

@@ -5,6 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from poet_coupling import open_results
 
 ROOT = Path(__file__).parents[1]
@@ -15,6 +17,7 @@ def code_blocks(page):
     return re.findall(r"(.*?)```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_give_a_picture(tmp_path):
     (commands,) = (code for _, language, code in code_blocks("README.md") if language == "sh")
     subprocess.run(["sh", "-ec", commands], cwd=tmp_path, check=True, timeout=900)

@@ -19,11 +19,6 @@ LISTEN = os.environ.get("NAA_TEST_LISTEN", "tcp://127.0.0.1:0")
 PLUGINS = ("--plugin", HERE / "plugin.py", "--plugin", "naa_offload.runtime.cholesky")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "links: runs over TCP here, and over RDMA in the guest")
-    config.addinivalue_line("markers", "compiles: needs numba's cache filled before the guest starts")
-
-
 class Served(NamedTuple):
     url: str
     process: subprocess.Popen

@@ -1,51 +1,29 @@
 """Whole runs of the simulator on an NAA, sound or failing."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from naa_offload import query_status
 
-CHEMISTRY = Path(__file__).parents[3] / "data" / "dolomite" / "dolomite.pqi"
-CASE = """
-grid = {cells = [9, 8], size = [0.9, 0.8], zones = 2}
-chemistry = {database = "phreeqc.dat", input = "dolomite.pqi"}
-transport = {diffusion = 1e-6}
-fixed_cell = [{at = [0.35, 0.45], solution = 3}]
-time = {step = 200.0, steps = 50, save_every = 10}
-"""
 
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory, naapoet):
-    """A case, its exact results and a model. The guest finds them ready in NAA_TEST_STUDY."""
-    folder = Path(os.environ.get("NAA_TEST_STUDY") or tmp_path_factory.mktemp("study"))
-    if not (folder / "model.h5").exists():
-        shutil.copy(CHEMISTRY, folder)
-        (folder / "case.toml").write_text(CASE)
-        naapoet("run", folder / "case.toml", "-o", folder / "exact", "--chemistry", "exact")
-        naapoet("train", folder / "case.toml", "-o", folder / "model.h5", timeout=600)
-    return folder
+@pytest.fixture
+def arguments(dolomite_study, tmp_path):
+    case, model = dolomite_study / "case.toml", dolomite_study / "model.h5"
+    return ["run", case, "-o", tmp_path / "out", "--model", model, "--frozen"]
 
 
 @pytest.fixture
-def arguments(study, tmp_path):
-    return ["run", study / "case.toml", "-o", tmp_path / "out", "--model", study / "model.h5", "--frozen"]
-
-
-@pytest.fixture
-def outcome(study, tmp_path):
+def outcome(dolomite_study, tmp_path):
     """Check that the run kept its tolerance, and return the share of its predictions that an NAA made."""
     from poet_coupling.results import compare
 
     def check():
-        assert compare(tmp_path / "out", study / "exact").error < 0.01
+        assert compare(tmp_path / "out", dolomite_study / "exact").error < 0.01
         summary = json.loads((tmp_path / "out" / "summary.json").read_text())
         return summary["offloaded_cell_steps"] / summary["surrogate_cell_steps"]
 
@@ -96,7 +74,10 @@ def test_an_unreachable_naa_stops_the_run_before_it_starts(serve, naapoet, argum
     assert not (tmp_path / "out" / "results.h5").exists()
 
 
-@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="no GPU")
+@pytest.mark.skipif(
+    not shutil.which("nvidia-smi"),
+    reason="no NVIDIA GPU. Run them on a machine that has one, with a CUDA build of torch",
+)
 def test_eight_ranks_share_a_gpu(serve, naapoet, arguments, outcome):
     url, _ = serve("--backend", "cuda")
     naapoet(*arguments, "--naa", url, ranks=8)

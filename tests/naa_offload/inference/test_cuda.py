@@ -10,7 +10,9 @@ from naa_offload.inference.interface import open_inference
 from naa_offload.network import evaluate
 
 HAS_GPU = shutil.which("nvidia-smi") is not None
-needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
+needs_gpu = pytest.mark.skipif(
+    not HAS_GPU, reason="no NVIDIA GPU. Run them on a machine that has one, with a CUDA build of torch"
+)
 
 
 @needs_gpu

@@ -11,7 +11,10 @@ from naa_offload.network import evaluate
 from naa_offload.protocol.functions import Function
 
 
-@pytest.mark.parametrize(("backend", "bits"), [("cpu", None), ("fixed", 16), ("rtl", 16)])
+@pytest.mark.parametrize(
+    ("backend", "bits"),
+    [("cpu", None), ("fixed", 16), pytest.param("rtl", 16, marks=pytest.mark.needs("verilator", "g++"))],
+)
 def test_clients_get_the_reference_of_their_own_networks(serve, draw, backend, bits):
     url = serve("--backend", backend).url
     drawn = [draw(seed, 700, widths=(3, 5, 2), members=2) for seed in range(3)]

@@ -15,6 +15,7 @@ def rounded_and_inputs(draw, bits):
     return round_ensemble(ensemble, bits, 2 * inputs), 2 * inputs
 
 
+@pytest.mark.needs("g++")
 @pytest.mark.parametrize("bits", PRECISIONS)
 def test_the_c_simulation_of_hls4ml_gives_the_bits_of_the_reference(draw, bits, tmp_path):
     rounded, inputs = rounded_and_inputs(draw, bits)

@@ -33,6 +33,7 @@ def simulation(bits, limit):
     return Simulation(design(bits, limit), verilog(design(bits, limit)))
 
 
+@pytest.mark.needs("verilator", "g++")
 @pytest.mark.parametrize("limit", LIMITED_BY)
 @pytest.mark.parametrize("bits", PRECISIONS)
 def test_the_rtl_equals_the_reference_and_takes_the_modelled_cycles(bits, limit):
@@ -46,6 +47,7 @@ def test_the_rtl_equals_the_reference_and_takes_the_modelled_cycles(bits, limit)
     assert role.cycles == role.design.latency
 
 
+@pytest.mark.needs("verilator", "g++")
 def test_the_comparison_notices_a_role_that_is_one_bit_off():
     chosen = design(8, "store")
     broken, changes = re.subn(r"( result <= [^;]+);", r"\1 ^ 8'h01;", verilog(chosen))
@@ -54,6 +56,7 @@ def test_the_comparison_notices_a_role_that_is_one_bit_off():
     assert verify(Simulation(chosen, broken), networks, 400).wrong > 100
 
 
+@pytest.mark.needs("verilator", "g++")
 @pytest.mark.parametrize("fault", ["other precision", "cut off", "too long", "header alone"])
 def test_faulty_weights_flag_every_cell_until_good_ones_come(fault):
     role, rng = simulation(16, "compute"), np.random.default_rng(0)
@@ -70,6 +73,7 @@ def test_faulty_weights_flag_every_cell_until_good_ones_come(fault):
     np.testing.assert_array_equal(role.answer(cells, networks.image), reference(networks, cells))
 
 
+@pytest.mark.needs("yosys")
 def test_yosys_counts_the_modelled_resources():
     chosen = design(16, "load")
     counted, modelled = synthesise(verilog(chosen)), Plan(chosen, load_card("u280")).resources

@@ -30,13 +30,21 @@ def small_case(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def bench(naapoet, tmp_path_factory):
-    case = write_case(tmp_path_factory.mktemp("bench"), AWKWARD_NAME, [14, 10], 40)
-    folder = case.with_name("the bench")
-    arguments = ["bench", case, "-o", folder, "--tolerance", "0.03", "--bits", "16"]
-    printed = naapoet(*arguments, timeout=1200).stdout
-    content = json.loads((folder / "bench.json").read_text())
-    runs = {run["kind"]: run for run in content["runs"]}
-    return SimpleNamespace(
-        case=case, folder=folder, arguments=arguments, printed=printed, content=content, runs=runs
-    )
+def make_bench(naapoet, tmp_path_factory):
+    def make(cells, steps, *flags):
+        case = write_case(tmp_path_factory.mktemp("bench"), AWKWARD_NAME, cells, steps)
+        folder = case.with_name("the bench")
+        arguments = ["bench", case, "-o", folder, *flags]
+        printed = naapoet(*arguments, timeout=1200).stdout
+        content = json.loads((folder / "bench.json").read_text())
+        runs = {run["kind"]: run for run in content["runs"]}
+        return SimpleNamespace(
+            case=case, folder=folder, arguments=arguments, printed=printed, content=content, runs=runs
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bench(make_bench):
+    return make_bench([14, 10], 40, "--tolerance", "0.03", "--bits", "16")

@@ -1,12 +1,16 @@
 import csv
 import json
+import re
 import shutil
 import signal
 import subprocess
 import time
+from itertools import combinations
 
+import matplotlib
 import pytest
 
+from poet_coupling.bench.figures import trade_offs
 from poet_coupling.bench.journal import Journal
 from poet_coupling.bench.launcher import launcher_for
 from poet_coupling.bench.maps import error_map, exact_share_map
@@ -15,6 +19,7 @@ from poet_coupling.bench.reference import read_reference
 from poet_coupling.case import load_case
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
+from poet_coupling.reports.plots import STYLE
 from poet_coupling.results import Results, compare
 
 
@@ -64,6 +69,23 @@ def test_the_maps_add_up_to_the_row(bench):
     with Results(bench.folder / row["folder"]) as run, Results(bench.folder / "runs/exact") as exact:
         assert error_map(run, exact).max() == pytest.approx(row["error"])
         assert exact_share_map(run).mean() == pytest.approx(row["exact_share"])
+
+
+def test_the_main_plot_has_room_for_its_points_and_their_tags(bench):
+    crowded = {"error": 0.001, "wall_s": 5.0, "energy": {"joules": 50.0, "source": "mixed"}}
+    exact, *others = bench.content["runs"]
+    with matplotlib.rc_context(STYLE):
+        for panel in trade_offs(bench.content | {"runs": [exact, *(run | crowded for run in others)]}).axes:
+            assert panel.get_position().width > 0.4
+            assert [tag.get_text() for tag in panel.texts] == ["3%", "3%", "16 bits", "16 bits"]
+            boxes = [tag.get_window_extent() for tag in panel.texts]
+            assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+def test_the_page_has_every_row_with_its_label(bench):
+    rows = re.findall(r"<tr.*?</tr>", (bench.folder / "report.html").read_text("utf-8"), re.DOTALL)
+    for run in bench.content["runs"]:
+        assert any(f">{run['name']}<" in row and run["energy"]["source"] in row for row in rows)
 
 
 def test_the_same_command_makes_no_run_again(bench, naapoet):

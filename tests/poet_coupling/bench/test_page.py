@@ -1,16 +1,12 @@
 import shutil
-from itertools import combinations
 
-import matplotlib
 import pytest
 from playwright.sync_api import sync_playwright
 
-from poet_coupling.bench.figures import trade_offs
-from poet_coupling.reports.plots import STYLE
 
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_report_shows_its_plots_and_rows_and_loads_nothing(bench, tmp_path):
+@pytest.mark.needs("chromium")
+def test_the_report_shows_its_plots_and_rows_and_loads_nothing(make_bench, tmp_path):
+    bench = make_bench([4, 3], 5, "--rows", "cache")
     url = (alone := tmp_path / "report.html").as_uri()
     shutil.copy(bench.folder / "report.html", alone)
     requests, complaints = [], []
@@ -28,14 +24,3 @@ def test_the_report_shows_its_plots_and_rows_and_loads_nothing(bench, tmp_path):
     assert names == [run["name"] for run in bench.content["runs"]]
     assert all(run["energy"]["source"] in row for run, row in zip(bench.content["runs"], rows, strict=True))
     assert (requests, complaints) == ([url], [])
-
-
-def test_the_main_plot_has_room_for_its_points_and_their_tags(bench):
-    crowded = {"error": 0.001, "wall_s": 5.0, "energy": {"joules": 50.0, "source": "mixed"}}
-    exact, *others = bench.content["runs"]
-    with matplotlib.rc_context(STYLE):
-        for panel in trade_offs(bench.content | {"runs": [exact, *(run | crowded for run in others)]}).axes:
-            assert panel.get_position().width > 0.4
-            assert [tag.get_text() for tag in panel.texts] == ["3%", "3%", "16 bits", "16 bits"]
-            boxes = [tag.get_window_extent() for tag in panel.texts]
-            assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))

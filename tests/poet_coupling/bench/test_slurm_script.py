@@ -8,6 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 MANUAL = Path(__file__).resolve().parents[3] / "docs/clusters.md"
 STAND_INS = {
     "srun": 'echo $$ > step; exec mpirun -n 2 "$@"',
@@ -17,6 +19,7 @@ STAND_INS = {
 }
 
 
+@pytest.mark.slow
 def test_the_job_checkpoints_requeues_resumes_and_prints_its_energy(small_case, tmp_path):
     (tmp_path / "job.sh").write_text(re.search(r"```bash\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     for name, body in STAND_INS.items():

@@ -20,32 +20,19 @@ from surrogates.gate import Checks, Gate
 from surrogates.model_file import read_model, write_model
 from training.quantising import fine_tuned, refused_share
 
-CHEMISTRY = Path(__file__).parents[3] / "data" / "dolomite" / "dolomite.pqi"
-CASE = """
-grid = {cells = [9, 8], size = [0.9, 0.8], zones = 2}
-chemistry = {database = "phreeqc.dat", input = "dolomite.pqi"}
-transport = {diffusion = 1e-6}
-fixed_cell = [{at = [0.35, 0.45], solution = 3}]
-time = {step = 200.0, steps = 30, save_every = 10}
-"""
 STORED = Path(__file__).parents[2] / "surrogates" / "format_1"
+SMALL_ROLE = ["--bits", 12, "--lanes", 1, "--instances", 1]
 REQUEST = Request(16, "u280", None, None, 0.01, 128, vectors=0, synthesise=False, overwrite=False)
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory, naapoet):
-    folder = tmp_path_factory.mktemp("study")
-    shutil.copy(CHEMISTRY, folder)
-    (folder / "case.toml").write_text(CASE)
-    naapoet("run", "case.toml", "-o", "exact", "--chemistry", "exact", cwd=folder)
-    naapoet("train", "case.toml", "-o", "model.h5", cwd=folder, timeout=600)
-    return folder
+def study(dolomite_study, tmp_path_factory):
+    return shutil.copytree(dolomite_study, tmp_path_factory.mktemp("export") / "study")
 
 
 @pytest.fixture(scope="module")
 def report(study, naapoet):
-    options = ["--bits", 12, "--lanes", 1, "--instances", 1, "--verify", "--vectors", 2000]
-    return naapoet("export", "model.h5", "-o", "the role", *options, cwd=study, timeout=900).stdout
+    return naapoet("export", "model.h5", "-o", "the role", *SMALL_ROLE, cwd=study, timeout=900).stdout
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +60,14 @@ def fields(folder):
         return {name: file[name][()].tobytes() for name in file if name != "diagnostics"}
 
 
+@pytest.mark.needs("verilator", "g++")
+def test_verify_simulates_the_role(naapoet, tmp_path):
+    options = [*SMALL_ROLE, "--verify", "--vectors", 2000]
+    printed = naapoet("export", STORED / "model.h5", "-o", tmp_path, *options, timeout=900).stdout
+    assert "all 2,000 cells equal the integer reference" in printed
+
+
 def test_the_folder_explains_itself(study, report):
-    assert "all 2,000 cells equal the integer reference" in report
     assert "Recommended: 16 bits" in report or "Recommended: 12 bits" in report
     folder = study / "the role"
     manifest = json.loads((folder / "manifest.json").read_text())
@@ -99,6 +92,7 @@ def test_the_folder_explains_itself(study, report):
     np.testing.assert_array_equal(codes * manifest["scales"]["output_steps"], outputs.transpose(2, 0, 1))
 
 
+@pytest.mark.needs("verilator", "g++")
 def test_a_run_through_rtl_equals_that_through_fixed_and_costs_few_more_solves(study, run):
     frozen = ["--model", "model.h5", "--frozen", "--seed", 3]
     floating = run("floating", *frozen)
@@ -167,6 +161,7 @@ def test_a_model_is_not_overwritten_unasked_and_an_untrained_one_is_refused(stud
         list(export(tmp_path / "model.h5", tmp_path / "role", REQUEST))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "tolerance", "advice"),
     [
