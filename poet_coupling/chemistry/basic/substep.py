@@ -1,0 +1,92 @@
+"""Turns the moles that a program saves for a Runge-Kutta substep, TIME, into moles per second.
+
+Each value is written as a sum of powers of TIME, and comparisons are decided as TIME tends to 0. So a cap
+such as `IF moles > M THEN moles = M` acts only once M is 0, as it does in PHREEQC when its steps are short.
+"""
+
+from collections.abc import Callable, Sequence
+
+from poet_coupling.chemistry.basic.errors import Untranslatable
+from poet_coupling.chemistry.basic.graph import COMPARISONS, Node, needed
+from surrogates.speciation.tape import Operation
+
+Series = dict[int, Node]
+"""The coefficient of each power of TIME. There is always one at least."""
+
+
+def per_second(saved: Sequence[Node], flag: Node, time: Node) -> tuple[list[Node], Node]:
+    """The rates, and the flag. It is raised too where a cap leaves moles that do not vanish with TIME."""
+    graph = time.graph
+    series: dict[Node, Series] = {}
+    capped: set[Node] = set()
+    for node in needed([*saved, flag]):
+        graph.place = node.place
+        operands = [series[operand] for operand in node.operands]
+        has_time = [set(operand) != {0} for operand in operands]
+        if node is time:
+            series[node] = {1: graph.one}
+        elif any(has_time):
+            terms = _expanded(node, operands).items()
+            series[node] = {n: term for n, term in terms if term is not graph.zero} or {0: graph.zero}
+        else:
+            series[node] = {0: graph.apply(node.operation, *(x[0] for x in operands)) if operands else node}
+        if (node.operation in COMPARISONS and any(has_time)) or capped.intersection(node.operands):
+            capped.add(node)
+    flag = series[flag][0]
+    for moles in saved:
+        for exponent, term in series[moles].items():
+            if exponent != 1 and term is not graph.zero:
+                if exponent > 1 or moles not in capped:
+                    raise _refusal("what is saved is not proportional to TIME", moles)
+                flag |= ~~term
+    return [series[moles].get(1, graph.zero) for moles in saved], flag
+
+
+def _expanded(node: Node, operands: list[Series]) -> Series:
+    zero = node.graph.zero
+    a, b = operands[0], operands[-1]
+
+    def termwise(combine: Callable[[Node, Node], Node], left: Series, right: Series) -> Series:
+        return {n: combine(left.get(n, zero), right.get(n, zero)) for n in sorted({*left, *right})}
+
+    def compared(operation: Operation, left: Series, right: Series) -> Node:
+        """The lowest power in which they differ decides."""
+        if all(side.get(0, zero).constant is not None for side in (left, right)) and (
+            left.get(0, zero) is not right.get(0, zero)
+        ):
+            raise _refusal("a value that grows with TIME is compared with a fixed number", node)
+        highest, *lower = sorted({*left, *right}, reverse=True)
+        result = node.graph.apply(operation, left.get(highest, zero), right.get(highest, zero))
+        for n in lower:
+            x, y = left.get(n, zero), right.get(n, zero)
+            result = (
+                x.equals(y) & result if operation == Operation.EQUAL else (x < y) | (x.equals(y) & result)
+            )
+        return result
+
+    match node.operation:
+        case Operation.ADD:
+            return termwise(Node.__add__, a, b)
+        case Operation.SUBTRACT:
+            return termwise(Node.__sub__, a, b)
+        case Operation.MULTIPLY:
+            product: Series = {}
+            for i, x in a.items():
+                for j, y in b.items():
+                    product[i + j] = product.get(i + j, zero) + x * y
+            return product
+        case Operation.DIVIDE if len(b) == 1:
+            return {i - j: x / y for i, x in a.items() for j, y in b.items()}
+        case Operation.ABS:
+            is_negative = compared(Operation.LESS, a, {0: zero})
+            return {n: is_negative.select(-x, x) for n, x in a.items()}
+        case Operation.SELECT:
+            condition = a[0] if set(a) == {0} else ~compared(Operation.EQUAL, a, {0: zero})
+            return termwise(condition.select, operands[1], b)
+        case operation if operation in COMPARISONS:
+            return {0: compared(operation, a, b)}
+    raise _refusal("this is not proportional to TIME", node)
+
+
+def _refusal(reason: str, node: Node) -> Untranslatable:
+    return Untranslatable(f"{reason}, so the result depends on PHREEQC's own time steps", node.place)
