@@ -12,9 +12,17 @@ class DisconnectedError(NaaError):
         super().__init__(message)
 
 
-class CallError(NaaError):
-    """One call ended with a non-zero status. The connection can still be used."""
+class NoStatusError(NaaError):
+    """An NAA is there, but does not tell its status. Those of the reference library have no such function."""
 
-    def __init__(self, message: str, status: int) -> None:
+
+class CallError(NaaError):
+    """One call ended with a reply other than 0. The connection can still be used.
+
+    `immediate` is the whole reply. `status` is its bits 8 to 31 or, if those are 0, its bits 0 to 7.
+    """
+
+    def __init__(self, message: str, status: int, immediate: int) -> None:
         super().__init__(message)
         self.status = status
+        self.immediate = immediate

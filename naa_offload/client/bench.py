@@ -39,11 +39,6 @@ class Timing(NamedTuple):
         return 16e-9 * self.bytes / self.call_s
 
 
-def probe(url: str) -> None:
-    """Raise NaaError unless an NAA accepts a connection there."""
-    create(Function.NOTHING, [np.zeros(1, np.uint8)], url=url).finalize()
-
-
 def time_calls(url: str, size: int, seconds: float) -> Timing:
     """Time calls of the empty kernel and echoes in turn, so that both meet the same load."""
     message = np.ones(size, np.uint8)

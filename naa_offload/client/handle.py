@@ -1,7 +1,7 @@
 """The asynchronous handle of the NAAICE middleware: create, invoke, test, wait, finalize."""
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from time import monotonic
 from typing import NamedTuple, NoReturn, Self
@@ -10,12 +10,13 @@ import numpy as np
 
 from naa_offload.errors import CallError, NaaError
 from naa_offload.links import Address, Link, connect
-from naa_offload.links.address import specified
+from naa_offload.links.address import specified, token_in
 from naa_offload.protocol import immediates, mrsp
 from naa_offload.protocol.mrsp import Flags
 
-_handles: Counter[Address] = Counter()
-_handles_lock = threading.Lock()
+_taken: defaultdict[Address, list[range]] = defaultdict(list)
+"""The part of each accelerator's memory that each of this process's handles has."""
+_taken_lock = threading.Lock()
 
 
 class Reply(NamedTuple):
@@ -36,22 +37,34 @@ class Handle:
         self.code = code
         self.timeout = timeout
         self._link: Link | None = None
+        self._memory: range | None = None
         self._sizes: list[int] = []
         self._writes: list[tuple[int, int]] = []
         self._later_writes: list[tuple[int, int]] = []
         self._in_flight = False
         self._reply: Reply | None = None
 
+    def _take_memory(self, length: int, base: int | None) -> None:
+        """From `base` on, or else the lowest that no other handle of this process has."""
+        with _taken_lock:
+            if base is None:
+                base = 0
+                for other in sorted(_taken[self.address], key=lambda memory: memory.start):
+                    if other.start < base + length:
+                        base = max(base, other.stop)
+            self._memory = range(base, base + length)
+            _taken[self.address].append(self._memory)
+
     def _set_up(
-        self, regions: list[np.ndarray], flags: list[Flags], scratch: Sequence[int], base: int
+        self, regions: list[np.ndarray], flags: list[Flags], scratch: Sequence[int], token: str | None
     ) -> None:
+        assert self._memory
         deadline = monotonic() + self.timeout
-        self._link = link = connect(self.address, deadline)
-        with _handles_lock:
-            _handles[self.address] += 1
+        self._link = link = connect(self.address, deadline, token)
         link.open(deadline)
         buffers = link.expose(regions, [Flags.OUTPUT in flag for flag in flags])
-        link.send(mrsp.encode_request(mrsp.lay_out(list(zip(flags, buffers, strict=True)), scratch, base)))
+        parameters = list(zip(flags, buffers, strict=True))
+        link.send(mrsp.encode_request(mrsp.lay_out(parameters, scratch, self._memory.start)))
         twins = mrsp.decode_reply(link.receive(deadline))[: len(regions)]
         self._sizes = [region.size for region in regions]
         if [twin.size for twin in twins] != self._sizes:
@@ -96,8 +109,9 @@ class Handle:
         if not self._advance(timeout):
             self._fail(NaaError(f"no answer came within {timeout:.3g} s"))
         assert self._reply
-        if status := immediates.decode_status(self._reply.immediate):
-            raise CallError(f"NAA {self.address}: the call ended with {immediates.describe(status)}", status)
+        if immediate := self._reply.immediate:
+            message = f"NAA {self.address}: the call ended with {immediates.describe(immediate)}"
+            raise CallError(message, immediates.decode_status(immediate), immediate)
         return self._reply
 
     def finalize(self) -> None:
@@ -105,8 +119,10 @@ class Handle:
         link, self._link, self._in_flight = self._link, None, False
         if link:
             link.close()
-            with _handles_lock:
-                _handles[self.address] -= 1
+        with _taken_lock:
+            if self._memory:
+                _taken[self.address].remove(self._memory)
+            self._memory = None
 
     def __enter__(self) -> Self:
         return self
@@ -143,14 +159,15 @@ def create(
     url: str | None = None,
     single_send: Sequence[np.ndarray] = (),
     scratch: Sequence[int] = (),
-    base_address: int = 0,
+    base_address: int | None = None,
     timeout: float = 10.0,
 ) -> Handle:
     """Connect to an accelerator and pair each C-contiguous array with a buffer there.
 
     The regions are the inputs, then the outputs that are not inputs too. Those inputs that are also in
     `single_send` travel with the first call only. `scratch` gives the sizes of memory that only the kernel
-    sees. Without a URL, the least used entry of NAA_SPEC for this function is taken.
+    sees. Without a URL, the least used entry of NAA_SPEC for this function is taken. Without `base_address`,
+    the regions get the lowest addresses on the accelerator that this process's other handles leave free.
     """
     immediates.encode_call(code)
     regions, flags = _regions(inputs, outputs, single_send)
@@ -160,12 +177,15 @@ def create(
     if not all(0 < size <= mrsp.MAX_REGION_BYTES for size in sizes):
         raise ValueError(f"a region holds 1 to {mrsp.MAX_REGION_BYTES} bytes, but these have {sizes}")
     if url is None:
-        address = min(specified(code, len(inputs)), key=_handles.__getitem__)
+        address = min(
+            (each for each, _ in specified([code], len(inputs))), key=lambda each: len(_taken[each])
+        )
     else:
         address = Address.parse(url)
     handle = Handle(address, code, timeout)
     try:
-        handle._set_up(regions, flags, scratch, base_address)
+        handle._take_memory(sum(map(mrsp.whole_pages, sizes)), base_address)
+        handle._set_up(regions, flags, scratch, token_in(url or ""))
     except NaaError as error:
         handle._fail(error)
     except BaseException:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from naa_offload.errors import NaaError
+from naa_offload.links import require_support
 
 _LAUNCHER_VARIABLES = ("PMI", "MPI", "OMPI_", "PRTE_", "I_MPI_", "HYDRA_", "HYDI_", "SLURM_", "PALS_")
 _START_SECONDS = 120
@@ -17,8 +18,10 @@ _START_SECONDS = 120
 def local_naa() -> Iterator[str]:
     """Start a software NAA on loopback, yield its URL, and stop it.
 
-    It also stops when its standard input closes, so it cannot outlive this process, however that ends.
+    The URL carries a random token, without which the NAA admits nobody. It also stops when its standard
+    input closes, so it cannot outlive this process, however that ends.
     """
+    require_support()
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(_LAUNCHER_VARIABLES)
     }

@@ -2,7 +2,7 @@
 
 from naa_offload.energy.devices import Bill, DeviceEnergy, added, combined_source
 from naa_offload.energy.ledger import Ledger, Reading
-from naa_offload.energy.service import ServiceEnergy, client_share
+from naa_offload.energy.service import ServiceEnergy, check_counts, client_share
 from naa_offload.energy.settings import load_settings
 from naa_offload.energy.slurm import SlurmMeter
 from naa_offload.energy.survey import survey
@@ -15,6 +15,7 @@ __all__ = [
     "ServiceEnergy",
     "SlurmMeter",
     "added",
+    "check_counts",
     "client_share",
     "combined_source",
     "load_settings",

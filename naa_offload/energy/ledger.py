@@ -2,13 +2,14 @@
 
 import os
 import socket
-import sys
 import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psutil
 
 from naa_offload.energy.meter import Meter, UnreadableError
 from naa_offload.energy.nvml import GpuMeter, gpus_in_use
@@ -135,7 +136,7 @@ class Ledger:
                 continue
             account = reading.joules.setdefault(meter.name, {})
             for activity, (wall, _) in spent.items():
-                account[activity] = account.get(activity, 0.0) + joules * wall / interval
+                account[activity] = account.get(activity, 0.0) + joules * wall / (interval or 1.0)
         self._find_gpus()
 
     def _find_gpus(self) -> None:
@@ -148,30 +149,17 @@ class Ledger:
 
 
 def _node_cpu_s() -> float:
-    """The user, nice and system time of all cores. Only Linux has meters that must be shared by it."""
-    if sys.platform != "linux":
-        return 0.0
-    ticks = Path("/proc/stat").read_text().split(maxsplit=4)[1:4]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    """The user, nice and system time of all cores."""
+    times = psutil.cpu_times()
+    return float(times.user + times.system + getattr(times, "nice", 0.0))
 
 
 def _children_cpu_s() -> float:
-    """The CPU time of child processes, ended or running."""
-    times = os.times()
-    seconds = times.children_user + times.children_system
-    if _may_have_children():
-        import psutil  # it takes longer to import than all metering of a short run
-
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                seconds += sum(child.cpu_times()[:4])
+    """The CPU time of child processes, running or, where the system records it, ended."""
+    process = psutil.Process()
+    times = process.cpu_times()
+    seconds = float(times.children_user + times.children_system)
+    for child in process.children(recursive=True):
+        with suppress(psutil.Error):
+            seconds += sum(child.cpu_times()[:4])
     return seconds
-
-
-def _may_have_children() -> bool:
-    try:
-        if sys.platform == "linux":
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True

@@ -2,6 +2,9 @@
 
 from typing import Protocol
 
+MOST_WATTS = 1500.0
+"""More than any one processor package or GPU draws."""
+
 
 class UnreadableError(Exception):
     """A meter gives no figure. The message says why, and reaches the user as a note."""
@@ -15,3 +18,8 @@ class Meter(Protocol):
 
     def advance(self, exact: bool) -> float:
         """Joules since the last call, or since the meter was made. An `exact` reading may take longer."""
+
+
+def is_possible(joules: float, seconds: float, watts: float = MOST_WATTS) -> bool:
+    """Whether a device can have used this between two readings. A counter may lag by up to a second."""
+    return 0 <= joules <= watts * max(seconds, 1.0)

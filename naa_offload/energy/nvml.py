@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from naa_offload.energy.meter import UnreadableError
+from naa_offload.energy.meter import UnreadableError, is_possible
 
 LONGEST_TICK_S = 0.25
 POLL_S = 0.002
@@ -27,6 +27,7 @@ class GpuMeter:
         with _nvml() as nvml:
             nvml.nvmlInit()
             self._handle = nvml.nvmlDeviceGetHandleByUUID(uuid)
+        self._count: tuple[int, float] | None = None
         self._last = self._read(exact=True)
 
     def advance(self, exact: bool = False) -> float:
@@ -40,11 +41,20 @@ class GpuMeter:
             while exact and millijoules == first and time.monotonic() - asked < LONGEST_TICK_S:
                 time.sleep(POLL_S)
                 millijoules = nvml.nvmlDeviceGetTotalEnergyConsumption(self._handle)
+            self._check(millijoules)
             if millijoules != first:
                 millijoules -= (time.monotonic() - asked) * nvml.nvmlDeviceGetPowerUsage(self._handle)
             processes = len(nvml.nvmlDeviceGetComputeRunningProcesses(self._handle))
         self.most_processes = max(self.most_processes, processes)
         return 1e-3 * millijoules
+
+    def _check(self, millijoules: int) -> None:
+        before, self._count = self._count, (millijoules, time.monotonic())
+        if before and not is_possible(1e-3 * (millijoules - before[0]), self._count[1] - before[1]):
+            raise UnreadableError(
+                f"NVML: the counter of {self.name} went from {before[0]} to {millijoules} mJ. "
+                "It was reset, as by a reload of the driver, or is faulty."
+            )
 
 
 def gpus_in_use() -> list[str]:

@@ -1,24 +1,41 @@
 """Processor and memory energy from the RAPL counters in Linux's powercap tree."""
 
+import time
 from pathlib import Path
 
-from naa_offload.energy.meter import UnreadableError
+from naa_offload.energy.meter import UnreadableError, is_possible
+
+LONGEST_GAP_S = 150.0  # The usual range of 262 kJ lasts longer at any power.
 
 
 class RaplMeter:
-    """The sum of zones that do not contain one another. Read it more often than a counter can wrap twice."""
+    """The sum of zones that do not contain one another.
+
+    A fall is a wrap only if the energy that it then stands for is possible. Otherwise the counter was reset.
+    """
 
     def __init__(self, kind: str, zones: list[Path]) -> None:
         self.name = self.kind = kind
         self._counters = [zone / "energy_uj" for zone in zones]
         self._ranges = [_microjoules(zone / "max_energy_range_uj") for zone in zones]
         self._last = [_microjoules(counter) for counter in self._counters]
+        self._read_at = time.monotonic()
 
     def advance(self, exact: bool = False) -> float:
-        now = [_microjoules(counter) for counter in self._counters]
-        steps = zip(self._last, now, self._ranges, strict=True)
-        self._last = now
-        return 1e-6 * sum(new - old + (span if new < old else 0) for old, new, span in steps)
+        now, read_at = [_microjoules(counter) for counter in self._counters], time.monotonic()
+        seconds, microjoules = read_at - self._read_at, 0
+        if seconds > LONGEST_GAP_S:
+            raise UnreadableError(f"RAPL: was not read for {seconds:.0f} s, and may have wrapped unseen.")
+        for counter, old, new, span in zip(self._counters, self._last, now, self._ranges, strict=True):
+            step = new - old + (span if new < old <= span else 0)
+            if not is_possible(1e-6 * step, seconds):
+                raise UnreadableError(
+                    f"RAPL: {counter} went from {old} to {new} in {seconds:.1f} s, with a range of {span}. "
+                    "That is neither use nor a wrap: it was reset, as after a suspend, or is faulty."
+                )
+            microjoules += step
+        self._last, self._read_at = now, read_at
+        return 1e-6 * microjoules
 
 
 def rapl_meters(powercap: Path) -> list[RaplMeter]:

@@ -1,5 +1,6 @@
 """The energy of a software NAA, and each client's share of it."""
 
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from naa_offload.energy.devices import MODELLED, SOURCES, Bill, DeviceEnergy, combined_source
 from naa_offload.energy.ledger import Ledger
 from naa_offload.energy.settings import load_settings
+from naa_offload.errors import NaaError
+
+CLOCKS_AGREE = 0.999  # Those of two machines, over a run.
 
 
 class ServiceEnergy:
@@ -31,6 +35,26 @@ class ServiceEnergy:
                 "by_source": dict(self._by_source),
                 "idle_joules": self._idle_joules,
             }
+
+
+def check_counts(before: Mapping[str, Any], after: Mapping[str, Any], seconds: float) -> None:
+    """Raise NaaError unless two statuses, at least `seconds` apart, are readings of one running total.
+
+    A restarted NAA may have passed its old counts again, so its time in service is checked too.
+    """
+    try:
+        steps = [new - old for old, new in zip(_counts(before), _counts(after), strict=True)]
+        is_sound = all(0 <= step < math.inf for step in steps) and after["uptime_s"] >= CLOCKS_AGREE * seconds
+    except (KeyError, TypeError) as error:
+        raise NaaError("it reports none that can be read") from error
+    if not is_sound:
+        raise NaaError("it was restarted, or its counters were reset")
+
+
+def _counts(status: Mapping[str, Any]) -> list[float]:
+    energy = status["energy"]
+    joules = [energy["joules"], energy["idle_joules"], *(energy["by_source"][source] for source in SOURCES)]
+    return [status["uptime_s"], status["cells"], *joules]
 
 
 def client_share(

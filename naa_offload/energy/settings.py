@@ -67,8 +67,9 @@ def load_settings() -> EnergySettings:
         for key, watts in entries.items():
             if watts < 0:
                 raise _fault(path, f"{table}.{key}: is negative")
-    logs = tuple(replace(log, file=path.parent / log.file) for log in settings.power_log)
-    return replace(settings, power_log=logs, powercap=path.parent / settings.powercap)
+    folder = path.absolute().parent
+    logs = tuple(replace(log, file=folder / log.file) for log in settings.power_log)
+    return replace(settings, power_log=logs, powercap=folder / settings.powercap)
 
 
 def _fault(path: Path, cause: str) -> NaaError:

@@ -5,10 +5,11 @@ import subprocess
 import threading
 import time
 
-from naa_offload.energy.meter import UnreadableError
+from naa_offload.energy.meter import UnreadableError, is_possible
 
 SHORTEST_RUN_S = 300.0  # ten of Slurm's usual 30 s sampling intervals
 TIMEOUT_S = 10.0
+MOST_NODE_WATTS = 20_000.0
 
 
 class SlurmMeter:
@@ -31,7 +32,9 @@ class SlurmMeter:
         if nodes > 1 and self._step == "batch":
             raise UnreadableError("Slurm: the batch step covers one node only. Start the run with srun.")
         used = self._ask() - self._first
-        if used <= 0:
+        if not is_possible(used, time.monotonic() - self._started, nodes * MOST_NODE_WATTS):
+            raise UnreadableError(f"Slurm: its counter moved by {used:.4g} J. It was reset, or is faulty.")
+        if not used:
             raise UnreadableError(
                 "Slurm: it records no energy here (see AcctGatherEnergyType in slurm.conf)."
             )

@@ -17,15 +17,21 @@ def survey(powercap: Path, seconds: float) -> tuple[dict[str, float], list[str]]
             meters += find()
         except UnreadableError as error:
             notes.append(str(error))
-    started = [_read(meter)[1] for meter in meters]
-    time.sleep(seconds if meters else 0)
+    started = _read(meters, notes)
+    time.sleep(seconds if started else 0)
     watts: dict[str, list[float]] = {}
-    for meter, start in zip(meters, started, strict=True):
-        joules, end = _read(meter)
-        watts.setdefault(meter.kind, []).append(joules / (end - start))
+    for meter, (joules, end) in _read(list(started), notes).items():
+        watts.setdefault(meter.kind, []).append(joules / (end - started[meter][1]))
     return {kind: sum(each) / len(each) for kind, each in watts.items()}, notes
 
 
-def _read(meter: Meter) -> tuple[float, float]:
-    asked = time.monotonic()
-    return meter.advance(exact=True), asked
+def _read(meters: list[Meter], notes: list[str]) -> dict[Meter, tuple[float, float]]:
+    """Each meter's advance, and when it was asked. One that fails is noted instead."""
+    readings = {}
+    for meter in meters:
+        try:
+            asked = time.monotonic()
+            readings[meter] = meter.advance(exact=True), asked
+        except UnreadableError as error:
+            notes.append(str(error))
+    return readings

@@ -6,30 +6,32 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
 from naa_offload.client.local import local_naa
-from naa_offload.client.status import query_status
+from naa_offload.client.status import probe
 from naa_offload.errors import NaaError
+from naa_offload.inference.discovery import offer_of, specified_naas
 from naa_offload.inference.interface import Pending
-from naa_offload.inference.layout import OUTPUTS
-from naa_offload.inference.remote import RemoteEnsemble
-from naa_offload.integers import PRECISIONS
-from naa_offload.links.address import Address, specified
+from naa_offload.inference.remote import LARGEST_REGION, RemoteEnsemble
+from naa_offload.links.address import Address, token_in
 from naa_offload.network import Ensemble, evaluate
-from naa_offload.protocol.functions import Function
 
+RANK_BYTES = 3 * LARGEST_REGION + (1 << 20)
+"""Each rank's own part of an NAA's memory: the regions of inference, and room to ask for the status."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 120.0
-_GREATEST_SLOWNESS = 100
 
 
 @dataclass
 class _Accelerator:
-    """An NAA and its health. While it is down, a thread asks for its status at growing intervals."""
+    """An NAA and its health. While it is down, a thread tries to connect at growing intervals."""
 
     remote: RemoteEnsemble
+    reach: Callable[[], None]
     up: bool = True
     trusted: bool = True
     reported: bool = False
@@ -48,7 +50,7 @@ class _Accelerator:
 
     def _probe(self) -> None:
         try:
-            query_status(self.remote.url, self.remote.deadline)
+            self.reach()
         except NaaError:
             self.rest()
         else:
@@ -63,20 +65,24 @@ class FailoverInference:
         self._notify = notify
         self._pending: Pending | None = None
         self._last: _Accelerator | None = None
-        # The inputs of the function are the regions before its outputs.
-        urls = [url if url == "local" else str(Address.parse(url)) for url in urls] or [
-            str(address) for address in specified(Function.INFERENCE, inputs=OUTPUTS)
-        ]
-        deadline = _deadline()
+        functions = {} if urls else specified_naas()
+        urls = list(urls or functions)
+        for url in set(urls) - {"local"}:
+            Address.parse(url)
+        base, deadline = rank * RANK_BYTES, _deadline()
         with ExitStack() as stack:
             urls = [stack.enter_context(local_naa()) if url == "local" else url for url in urls]
-            statuses = [query_status(url, max(deadline, 10)) for url in urls]
+            offers = {url: offer_of(url, functions.get(url), base, max(deadline, 10)) for url in urls}
             self._local_servers = stack.pop_all()
-        precisions = [status.get("precision") for status in statuses]
-        self.bits = next((bits for bits in PRECISIONS if f"int{bits}" in precisions), None)
+        self.bits = max((offer.bits for offer in offers.values() if offer.bits), default=None)
+        self.statuses: dict[str, dict[str, Any]] = {
+            str(Address.parse(url)): offer.status for url, offer in offers.items() if not token_in(url)
+        }
         accelerators = [
-            _Accelerator(RemoteEnsemble(url, deadline, _slowness(status)))
-            for url, status in zip(urls, statuses, strict=True)
+            _Accelerator(
+                RemoteEnsemble(url, base, deadline, offers[url].slowness), partial(probe, url, deadline, base)
+            )
+            for url in urls
         ]
         first = rank % len(urls)
         self._accelerators = accelerators[first:] + accelerators[:first]
@@ -93,7 +99,7 @@ class FailoverInference:
         if self._last and self._last.trusted:
             self._last.trusted = False
             self._notify(
-                f"NAA {self._last.remote.url} returned wrong numbers, and is not used again in this run."
+                f"NAA {self._last.remote.address} returned wrong numbers, and is not used again in this run."
             )
 
     def close(self) -> None:
@@ -136,7 +142,7 @@ class FailoverInference:
         accelerator.rest()
         if not accelerator.reported:
             accelerator.reported = True
-            others = [other.remote.url for other in self._accelerators if other.up and other.trusted]
+            others = [other.remote.address for other in self._accelerators if other.up and other.trusted]
             place = f"on {others[0]}" if others else "in process"
             self._notify(f"{error}. Inference continues {place} until that NAA is back.")
 
@@ -148,13 +154,8 @@ def _checked(remote: RemoteEnsemble, ensemble: Ensemble, inputs: np.ndarray) -> 
     if not finite.all():
         cells = ~finite.all(axis=(0, 1)) & np.isfinite(inputs).all(axis=0)
         if np.isfinite(evaluate(ensemble, inputs[:, cells])).all(axis=(0, 1)).any():
-            raise NaaError(f"NAA {remote.url}: it returned numbers that are not finite")
+            raise NaaError(f"NAA {remote.address}: it returned numbers that are not finite")
     return outputs
-
-
-def _slowness(status: dict[str, object]) -> int:
-    slowness = status.get("slowness")
-    return min(max(slowness, 1), _GREATEST_SLOWNESS) if isinstance(slowness, int) else 1
 
 
 def _deadline() -> float:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Inference(Protocol):
     """The cells whose outputs came from an NAA."""
     bits: int | None
     """The precision that an NAA wants networks rounded to before they are submitted, if any does."""
+    statuses: dict[str, dict[str, Any]]
+    """What each NAA said of itself at the start, by URL. A local one is a child process, and is left out."""
 
     def submit(self, ensemble: Ensemble, inputs: np.ndarray) -> Pending:
         """Start evaluating float32 inputs (n_in, cells). Leave them unchanged until the result is taken."""
@@ -46,6 +48,9 @@ class InProcessInference:
 
     offloaded_cells = 0
     bits: int | None = None
+
+    def __init__(self) -> None:
+        self.statuses: dict[str, dict[str, Any]] = {}
 
     def submit(self, ensemble: Ensemble, inputs: np.ndarray) -> Pending:
         return Pending(lambda: evaluate(ensemble, inputs))

@@ -6,40 +6,51 @@ from naa_offload.client.handle import Handle, create
 from naa_offload.errors import NaaError
 from naa_offload.inference.layout import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS, encode_weights, floats
 from naa_offload.integers import RoundedEnsemble
+from naa_offload.links import Address
 from naa_offload.network import Ensemble
 from naa_offload.protocol.functions import Function
 
+LARGEST_REGION = 8 << 20
 _SMALLEST_REGION = 1 << 16
 _SECONDS_PER_CELL = 1e-5
 
 
 class RemoteEnsemble:
-    """One connection for inference. Regions are fixed at set-up, so it reconnects to enlarge them."""
+    """One connection for inference, with three regions from `base_address` on in the accelerator's memory.
 
-    def __init__(self, url: str, deadline: float, slowness: int = 1) -> None:
-        self.url = url
+    Regions are fixed at set-up, so it reconnects to enlarge them. Cells that do not fit the largest take
+    further calls.
+    """
+
+    def __init__(self, url: str, base_address: int, deadline: float, slowness: int = 1) -> None:
+        self.address = Address.parse(url)
         self.deadline = deadline
+        self._url = url
+        self._base_address = base_address
         self._slowness = slowness
         self._handle: Handle | None = None
         self._function = Function.INFERENCE
         self._regions = [np.zeros(0, np.uint8)] * 3
         self._sent: Ensemble | None = None
         self._cells = 0
+        self._unsent = np.empty((0, 0), np.float32)
 
     def start(self, ensemble: Ensemble, inputs: np.ndarray) -> None:
         """Send the inputs, and the weights if the accelerator lacks them."""
-        self._cells = cells = ensemble.output_shape(inputs)[-1]
-        function, payload = Function.INFERENCE, inputs.astype(np.float32, copy=False)
+        most = min(LARGEST_REGION // max(_cell_bytes(ensemble)), NEW_WEIGHTS - 1)
+        self._cells = cells = min(ensemble.output_shape(inputs)[-1], most)
+        function, payload = Function.INFERENCE, inputs[:, :cells].astype(np.float32, copy=False)
+        self._unsent = inputs[:, cells:]
         if isinstance(ensemble, RoundedEnsemble):
             function, payload = Function.ROLE, ensemble.encode(payload)
         try:
-            if cells >= NEW_WEIGHTS:
-                raise ValueError(f"a call holds at most {NEW_WEIGHTS - 1} cells")
             weights = None if ensemble is self._sent else _weights(ensemble)
-            sizes = [0 if weights is None else len(weights), payload.nbytes, cells * _output_bytes(ensemble)]
+            sizes = [0 if weights is None else len(weights), *(cells * n for n in _cell_bytes(ensemble))]
+            if sizes[WEIGHTS] > LARGEST_REGION:
+                raise ValueError(f"the networks have more than {LARGEST_REGION >> 20} MiB of weights")
             handle = self._connect(function, sizes)
         except ValueError as error:
-            raise NaaError(f"NAA {self.url}: {error}") from error
+            raise NaaError(f"NAA {self.address}: {error}") from error
         np.ndarray(payload.shape, payload.dtype, self._regions[INPUTS])[:] = payload
         if ensemble is self._sent:
             handle.invoke(cells, {WEIGHTS: 0, INPUTS: payload.nbytes})
@@ -51,22 +62,30 @@ class RemoteEnsemble:
 
     def finish(self) -> np.ndarray:
         """Wait for the outputs."""
-        assert self._handle
         assert self._sent
-        ensemble, cells, region = self._sent, self._cells, self._regions[OUTPUTS]
-        reply = self._handle.wait(self._slowness * (self.deadline + _SECONDS_PER_CELL * cells))
-        if reply.bytes_received < (size := cells * _output_bytes(ensemble)):
-            raise NaaError(f"NAA {self.url}: it returned {reply.bytes_received} bytes, not {size}")
-        if isinstance(ensemble, RoundedEnsemble):
-            shape = ensemble.networks.shape
-            return ensemble.decode(shape.records(shape.outputs, cells, region))
-        return floats(region, ensemble.members, ensemble.widths[-1], cells).copy()
+        ensemble = self._sent
+        parts = [self._receive(ensemble)]
+        while self._unsent.size:
+            self.start(ensemble, self._unsent)
+            parts.append(self._receive(ensemble))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def close(self) -> None:
         """Disconnect. The next call connects again."""
         if self._handle:
             self._handle.finalize()
         self._handle = self._sent = None
+
+    def _receive(self, ensemble: Ensemble) -> np.ndarray:
+        assert self._handle
+        cells, region = self._cells, self._regions[OUTPUTS]
+        reply = self._handle.wait(self._slowness * (self.deadline + _SECONDS_PER_CELL * cells))
+        if reply.bytes_received < (size := cells * _cell_bytes(ensemble)[1]):
+            raise NaaError(f"NAA {self.address}: it returned {reply.bytes_received} bytes, not {size}")
+        if isinstance(ensemble, RoundedEnsemble):
+            shape = ensemble.networks.shape
+            return ensemble.decode(shape.records(shape.outputs, cells, region))
+        return floats(region, ensemble.members, ensemble.widths[-1], cells).copy()
 
     def _connect(self, function: Function, needed: list[int]) -> Handle:
         sizes = [len(region) for region in self._regions]
@@ -76,7 +95,14 @@ class RemoteEnsemble:
             rounded = [1 << (max(need, _SMALLEST_REGION) - 1).bit_length() for need in needed]
             regions = [np.zeros(size, np.uint8) for size in map(max, rounded, sizes)]
             inputs, outputs = regions[:OUTPUTS], regions[OUTPUTS:]
-            self._handle = create(function, inputs, outputs, url=self.url, timeout=self.deadline)
+            self._handle = create(
+                function,
+                inputs,
+                outputs,
+                url=self._url,
+                base_address=self._base_address,
+                timeout=self.deadline,
+            )
             self._function, self._regions = function, regions
         return self._handle
 
@@ -85,9 +111,9 @@ def _weights(ensemble: Ensemble) -> np.ndarray:
     return ensemble.networks.image if isinstance(ensemble, RoundedEnsemble) else encode_weights(ensemble)
 
 
-def _output_bytes(ensemble: Ensemble) -> int:
-    """Those of one cell."""
-    outputs = ensemble.members * ensemble.widths[-1]
+def _cell_bytes(ensemble: Ensemble) -> tuple[int, int]:
+    """Those of one cell's inputs, and of its outputs."""
+    inputs, outputs = ensemble.widths[0], ensemble.members * ensemble.widths[-1]
     if isinstance(ensemble, RoundedEnsemble):
-        return ensemble.networks.shape.record_bytes(outputs)
-    return 4 * outputs
+        return ensemble.networks.shape.record_bytes(inputs), ensemble.networks.shape.record_bytes(outputs)
+    return 4 * inputs, 4 * outputs

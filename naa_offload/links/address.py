@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from naa_offload.errors import NaaError
@@ -10,6 +11,7 @@ from naa_offload.errors import NaaError
 DEFAULT_PORT = 12345
 
 _URL = re.compile(r"(tcp|rdma)://(?:([\w.-]+)|\[([0-9a-f:.]+(?:%[\w.-]+)?)\])(?::(\d{1,5}))?/?", re.I | re.A)
+_TOKEN = re.compile(r"(?<=^tcp://)(\w+)@", re.A)
 _ENTRY = re.compile(r"([\w.-]+):(\d{0,5}):(\d{1,3}):(\d{1,3})", re.A)
 
 
@@ -23,7 +25,8 @@ class Address(NamedTuple):
     @classmethod
     def parse(cls, url: str) -> "Address":
         """Read tcp://HOST[:PORT] or rdma://HOST[:PORT]. An IPv6 host stands in brackets."""
-        match = _URL.fullmatch(url.strip())
+        url = _TOKEN.sub("", url.strip())
+        match = _URL.fullmatch(url)
         if not match or int(match[4] or 0) > 65535:
             raise NaaError(f"{url!r} is not the URL of an NAA: write tcp://HOST:PORT or rdma://HOST:PORT")
         return cls(match[1].lower(), match[2] or match[3], int(match[4] or DEFAULT_PORT))
@@ -42,17 +45,28 @@ class Address(NamedTuple):
         return f"{self.scheme}://{host}:{self.port}"
 
 
-def specified(code: int, inputs: int) -> list[Address]:
-    """The accelerators that NAA_SPEC lists for a function with so many inputs. There is at least one."""
-    addresses = []
+def token_in(url: str) -> str | None:
+    """The secret in tcp://TOKEN@HOST:PORT, which is a local NAA's URL. No Address or message holds it."""
+    match = _TOKEN.search(url.strip())
+    return match[1] if match else None
+
+
+def specified(codes: Sequence[int], inputs: int) -> list[tuple[Address, int]]:
+    """The accelerators that NAA_SPEC lists for these functions with so many inputs, each with its code.
+
+    There is at least one.
+    """
+    found = []
     for entry in filter(None, map(str.strip, os.environ.get("NAA_SPEC", "").split(","))):
         match = _ENTRY.fullmatch(entry)
         if not match or int(match[2] or 0) > 65535:
-            raise NaaError(f"NAA_SPEC: {entry!r} is not of the form HOST:PORT:FUNCTION_CODE:INPUT_COUNT")
-        if (int(match[3]), int(match[4])) == (code, inputs):
-            addresses.append(Address("rdma", match[1], int(match[2] or DEFAULT_PORT)))
-    if not addresses:
-        raise NaaError(
-            f"NAA_SPEC lists no NAA for this function: add HOST:PORT:{code}:{inputs}, or give a URL"
-        )
-    return addresses
+            raise NaaError(
+                f"NAA_SPEC: {entry!r} is not of the form HOST:PORT:FUNCTION_CODE:INPUT_COUNT. "
+                "Correct it, or unset NAA_SPEC"
+            )
+        if int(match[3]) in codes and int(match[4]) == inputs:
+            found.append((Address("rdma", match[1], int(match[2] or DEFAULT_PORT)), int(match[3])))
+    if not found:
+        entries = " or ".join(f"HOST:PORT:{code}:{inputs}" for code in codes)
+        raise NaaError(f"NAA_SPEC lists no NAA for this function: add {entries}, or give a URL")
+    return found

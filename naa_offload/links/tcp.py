@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import logging
 import os
 import secrets
 import select
@@ -9,7 +10,7 @@ import socket
 import struct
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import monotonic
 
 import numpy as np
@@ -17,25 +18,28 @@ import numpy as np
 from naa_offload.errors import DisconnectedError, NaaError
 from naa_offload.links.address import Address
 from naa_offload.links.link import Write, milliseconds_until
+from naa_offload.links.owner import is_same_user
 from naa_offload.protocol.mrsp import MAX_MESSAGE_BYTES, MAX_REGIONS, Buffer
 
 GREETING = b"NAATCP\x00\x01"
 FRAME = struct.Struct(">BxxxIII")  # operation, the target's key, length, immediate
 SEND, WRITE, WRITE_WITH_IMMEDIATE = 1, 2, 3
-WELCOME, FULL, WRONG_TOKEN = b"\x00", b"\x01", b"\x02"
+WELCOME, FULL, WRONG_TOKEN, OTHER_USER = b"\x00", b"\x01", b"\x02", b"\x03"
+
+log = logging.getLogger(__name__)
 
 _CHALLENGE_BYTES = 16
 _DONTWAIT, _WAITALL = int(socket.MSG_DONTWAIT), int(socket.MSG_WAITALL)
 _Parts = list[bytes | memoryview]
 
 
-def _token() -> bytes:
-    return os.fsencode(os.environ.get("NAA_TOKEN", "").strip())
+def _key(token: str | None) -> bytes:
+    return os.fsencode(token or os.environ.get("NAA_TOKEN", "").strip())
 
 
-def _proof(challenge: bytes) -> bytes:
+def _proof(key: bytes, challenge: bytes) -> bytes:
     """Shows that a client knows the token, without sending it."""
-    return hmac.digest(_token(), GREETING + challenge, "sha256")
+    return hmac.digest(key, GREETING + challenge, "sha256")
 
 
 def _broken(error: OSError) -> NaaError:
@@ -47,13 +51,14 @@ def _broken(error: OSError) -> NaaError:
 class TcpLink:
     """See `Link`."""
 
-    def __init__(self, connection: socket.socket, peer: str, serving: bool) -> None:
+    def __init__(self, connection: socket.socket, peer: str, key: bytes, serving: bool) -> None:
         connection.settimeout(None)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # frees what a vanished host held
         self.peer = peer
         self.descriptors = [connection.fileno()]
         self._socket = connection
+        self._key = key
         self._serving = serving
         self._poll = select.poll()
         self._poll.register(connection, select.POLLIN)
@@ -67,13 +72,12 @@ class TcpLink:
         self._writes = 0
 
     @classmethod
-    def to(cls, address: Address, deadline: float) -> "TcpLink":
+    def to(cls, address: Address, deadline: float, token: str | None) -> "TcpLink":
         """Connect to a server."""
         try:
             place = address.resolve()[1], address.port
-            return cls(
-                socket.create_connection(place, max(deadline - monotonic(), 1e-3)), str(address), False
-            )
+            connection = socket.create_connection(place, max(deadline - monotonic(), 1e-3))
+            return cls(connection, str(address), _key(token), serving=False)
         except OSError as error:
             raise NaaError(
                 f"cannot connect ({error.strerror or error}). Check that an NAA listens there"
@@ -90,8 +94,8 @@ class TcpLink:
         self._send([GREETING, WELCOME, challenge])
         if self._read(len(GREETING), deadline) != GREETING:
             raise NaaError("this is no NAA client")
-        proof = _proof(challenge)
-        if not hmac.compare_digest(self._read(len(proof), deadline), proof) and _token():
+        proof = _proof(self._key, challenge)
+        if not hmac.compare_digest(self._read(len(proof), deadline), proof) and self._key:
             self._send([WRONG_TOKEN])
             raise NaaError("the client's token is wrong")
         self._send([WELCOME])
@@ -99,15 +103,21 @@ class TcpLink:
     def _apply(self, deadline: float) -> None:
         if self._read(len(GREETING), deadline) != GREETING:
             raise NaaError("what listens there is no NAA, or speaks another version of the TCP link")
-        if self._read(1, deadline) != WELCOME:
+        answer = self._read(1, deadline)
+        if answer == OTHER_USER:
+            raise NaaError(
+                "it admits only the user who started it. To share an NAA, set NAA_TOKEN to one secret "
+                "for `naapoet serve` and for every client"
+            )
+        if answer != WELCOME:
             raise NaaError("the server is full. Raise its --max-clients")
-        self._send([GREETING, _proof(self._read(_CHALLENGE_BYTES, deadline))])
+        self._send([GREETING, _proof(self._key, self._read(_CHALLENGE_BYTES, deadline))])
         if self._read(1, deadline) != WELCOME:
             raise NaaError("the token was refused. Set NAA_TOKEN to the server's value")
 
-    def refuse(self) -> None:
-        """Greet a client with the news that the server is full."""
-        self._send([GREETING, FULL])
+    def refuse(self, reason: bytes = FULL) -> None:
+        """Greet a client with the news that it is not admitted."""
+        self._send([GREETING, reason])
 
     def expose(self, regions: Sequence[np.ndarray], writable: Sequence[bool]) -> list[Buffer]:
         self._regions = [region.data for region in regions]
@@ -223,11 +233,13 @@ class TcpLink:
 
 
 class TcpListener:
-    """See `Listener`. Beyond loopback it insists on a token."""
+    """See `Listener`. Only NAA_TOKEN opens it to other users and to other machines."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, token: str | None) -> None:
         family, host = address.resolve()
-        if not ipaddress.ip_address(host).is_loopback and not _token():
+        self._key = _key(token)
+        self._is_shared = bool(self._key) and token is None
+        if not ipaddress.ip_address(host).is_loopback and not self._is_shared:
             raise NaaError(
                 "other machines could connect. Set NAA_TOKEN to one secret here and for every client, "
                 "or listen on 127.0.0.1"
@@ -239,8 +251,15 @@ class TcpListener:
         self.address = address._replace(port=self._socket.getsockname()[1])
 
     def accept(self) -> TcpLink:
-        try:
-            connection, peer = self._socket.accept()
-            return TcpLink(connection, str(Address("tcp", *peer[:2])), serving=True)
-        except OSError as error:
-            raise _broken(error) from error
+        """Other users are turned away here, so that they take no client's place."""
+        while True:
+            try:
+                connection, peer = self._socket.accept()
+                link = TcpLink(connection, str(Address("tcp", *peer[:2])), self._key, serving=True)
+            except OSError as error:
+                raise _broken(error) from error
+            if self._is_shared or is_same_user(connection):
+                return link
+            log.warning("%s: refused, because it is no open connection of this user", link.peer)
+            with closing(link), suppress(NaaError):
+                link.refuse(OTHER_USER)

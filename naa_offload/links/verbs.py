@@ -4,7 +4,6 @@ import errno
 import importlib
 import logging
 import os
-import resource
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +20,7 @@ WR_RDMA_WRITE, WR_RDMA_WRITE_WITH_IMM, WR_SEND = 0, 1, 2
 SEND_SIGNALED, SEND_SOLICITED = 2, 4
 WC_RECV, WC_RECV_RDMA_WITH_IMM = 128, 129
 PS_TCP, RAI_PASSIVE = 0x0106, 1
+OPTION_ID, OPTION_ID_TOS, OPTION_ID_ACK_TIMEOUT = 0, 0, 3
 ADDR_RESOLVED, ROUTE_RESOLVED, CONNECT_RESPONSE, REJECTED = 0, 2, 5, 8
 
 NO_DEVICE = (
@@ -57,6 +57,8 @@ def explained() -> Iterator[None]:
     try:
         yield
     except failure as error:
+        import resource  # Only on Unix, and `naapoet doctor` imports this module anywhere.
+
         code = getattr(error, "error_code", None)
         locked = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
         if code == errno.ENOMEM and locked != resource.RLIM_INFINITY:

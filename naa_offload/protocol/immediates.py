@@ -41,11 +41,13 @@ def encode_status(status: int) -> int:
 
 
 def decode_status(immediate: int) -> int:
-    """Bits 8 to 15, else bits 0 to 7, where the reference server puts the status."""
-    return immediate >> 8 & 0xFF or immediate & 0xFF
+    """Bits 8 to 31, which the reference client hands on, else bits 0 to 7, which its server writes."""
+    return immediate >> 8 or immediate
 
 
-def describe(status: int) -> str:
-    """A status in words."""
-    names = {known.value: known.name.lower().replace("_", " ") for known in Status}
-    return f"status {status:#04x} ({names.get(status, 'defined by the kernel')})"
+def describe(immediate: int) -> str:
+    """A reply in words."""
+    status, names = decode_status(immediate), {s.value: s.name.lower().replace("_", " ") for s in Status}
+    return (
+        f"status {status:#04x} ({names.get(status, 'defined by the kernel')}) in the reply {immediate:#010x}"
+    )

@@ -53,6 +53,11 @@ class Region(NamedTuple):
     buffer: Buffer
 
 
+def whole_pages(size: int) -> int:
+    """The bytes that a region takes of the accelerator's memory."""
+    return -(-size // PAGE) * PAGE
+
+
 def lay_out(
     parameters: Sequence[tuple[Flags, Buffer]], scratch: Sequence[int] = (), base: int = 0
 ) -> list[Region]:
@@ -60,7 +65,7 @@ def lay_out(
     regions = []
     for flags, buffer in [*((Flags.INTERNAL, Buffer(0, 0, size)) for size in scratch), *parameters]:
         regions.append(Region(flags, base, buffer))
-        base += -(-buffer.size // PAGE) * PAGE
+        base += whole_pages(buffer.size)
     return regions[len(scratch) :] + regions[: len(scratch)]
 
 

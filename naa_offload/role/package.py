@@ -80,7 +80,7 @@ def _manifest(ensemble: RoundedEnsemble, plan: Plan, outputs: list[str]) -> dict
 
 def _guide(ensemble: RoundedEnsemble, plan: Plan) -> str:
     design, shape = plan.design, plan.design.shape
-    return Template(Path(__file__).with_name("guide.md").read_text()).substitute(
+    return Template(Path(__file__).with_name("guide.md").read_text("utf-8")).substitute(
         bits=shape.bits,
         members=shape.members,
         widths="-".join(map(str, shape.widths)),

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from naa_offload.client.status import query_status
+from naa_offload.client.status import probe
 from naa_offload.errors import CallError, NaaError
 from naa_offload.kernels.arrays import signature_of
 from naa_offload.protocol.immediates import encode_call
@@ -27,7 +27,7 @@ class Runtime:
         if not urls or isinstance(urls, str) or max_batch < 1:
             raise ValueError("a runtime needs a list of URLs, and batches of at least one task")
         for url in urls:
-            query_status(url, timeout)
+            probe(url, timeout)
         self.calls = 0
         """How many calls have been made. Merging makes them fewer than the tasks."""
         self._accelerators = [Accelerator(url, max_batch, timeout) for url in urls]

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import secrets
 import sys
 import threading
 
@@ -16,8 +17,9 @@ def _live_as_long_as_the_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_live_as_long_as_the_parent, daemon=True).start()
-    server = Server("tcp://127.0.0.1:0", limits=Limits(clients=1000))
-    print(server.url, flush=True)
+    token = secrets.token_hex(16)
+    server = Server("tcp://127.0.0.1:0", limits=Limits(clients=1000), token=token)
+    print(server.url.replace("://", f"://{token}@"), flush=True)
     # The compiled kernel loads while the run is still starting.
     threading.Thread(
         target=importlib.import_module, args=("naa_offload.network.forward",), daemon=True

@@ -17,7 +17,8 @@ from naa_offload.inference.integer import RoleKernel
 from naa_offload.kernels.diagnostic import Add, Nothing
 from naa_offload.kernels.kernel import Call, Kernel
 from naa_offload.kernels.plugins import load_plugin
-from naa_offload.links import Address, ServerLink, listen
+from naa_offload.links import Address, ServerLink, listen, require_support
+from naa_offload.links.address import token_in
 from naa_offload.protocol.functions import Function
 from naa_offload.server.instance import Instance
 from naa_offload.server.limits import Admission, Limits
@@ -37,7 +38,11 @@ class Server:
         instances: int = 1,
         max_batch: int = 256,
         limits: Limits | None = None,
+        token: str | None = None,
     ) -> None:
+        require_support()
+        if token_in(url):
+            raise NaaError("other users can read a command line. Give the token in NAA_TOKEN, not in the URL")
         address = Address.parse(url)
         if backend not in BACKENDS:
             raise NaaError(f"there is no back end {backend!r}. Choose {' or '.join(BACKENDS)}")
@@ -57,7 +62,7 @@ class Server:
             self._kernels.update(load_plugin(plugin, self._kernels))
         self._energy = ServiceEnergy()
         try:
-            self._listener = listen(address)
+            self._listener = listen(address, token)
         except NaaError as error:
             raise NaaError(f"cannot listen on {address}: {error}") from error
         self.url = str(self._listener.address)

@@ -27,7 +27,8 @@ def _failures_as(kind: type[Exception]) -> Iterator[None]:
 
 def serve(
     listen: Annotated[
-        str, typer.Option(metavar="URL", help="Port 0 is any free port. TCP beyond loopback needs NAA_TOKEN.")
+        str,
+        typer.Option(metavar="URL", help="Port 0 is any free port. Other users and machines need NAA_TOKEN."),
     ] = "tcp://127.0.0.1:12345",
     backend: Annotated[
         str, typer.Option(help="What evaluates the networks: cpu, cuda, fixed (integers) or rtl (Verilator).")
@@ -91,7 +92,8 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Measure set-up time, latency and bandwidth by size, beside a bare socket echo on this machine."""
-    from naa_offload.client.bench import SIZES, probe, time_calls
+    from naa_offload.client.bench import SIZES, time_calls
+    from naa_offload.client.status import probe
 
     with _failures_as(InputError):
         probe(url)

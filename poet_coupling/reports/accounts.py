@@ -2,11 +2,10 @@
 
 import csv
 import json
-import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from functools import cached_property
@@ -46,6 +45,7 @@ class Accounts:
         self._visits: Counter[str] = Counter()
         self._places: dict[str, tuple[str, int, str]] = {}
         self._naa_statuses: dict[str, dict[str, Any]] = {}
+        self._naas_asked = 0.0
         self._notes: list[str] = []
         self._offloaded_cells = 0
 
@@ -65,14 +65,12 @@ class Accounts:
         self._visits[name] += 1
         return self._inside(name)
 
-    def watch_naas(self, urls: Sequence[str]) -> None:
-        """From now on, count the job's share of these NAAs or, given none, of those in NAA_SPEC.
+    def count_naas(self, statuses: Mapping[str, dict[str, Any]]) -> None:
+        """From now on, count the job's share of the NAAs that have just given these statuses, by URL."""
+        self._naa_statuses, self._naas_asked = dict(statuses), time.monotonic()
 
-        A `local` one is a child process, and is counted as such.
-        """
-        if self._world.rank == 0:
-            remote = [url for url in urls or _specified_naas() if url != "local"]
-            self._naa_statuses = {url: status for url in remote if (status := self._ask(url))}
+    def watch_naas(self, urls: Sequence[str]) -> None:
+        self.count_naas({url: naa_offload.query_status(url) for url in urls if url != "local"})
 
     def summary(self, offloaded_cells: int = 0) -> dict[str, Any]:
         """`energy`, and `phases_s` as the mean over ranks, given the cells that the whole job offloaded.
@@ -135,13 +133,13 @@ class Accounts:
             },
         }
 
-    def _ask(self, url: str, before: dict[str, Any] | None = None) -> dict[str, Any] | None:
+    def _ask(self, url: str, before: dict[str, Any]) -> dict[str, Any] | None:
         try:
-            status = naa_offload.query_status(url)
-            if "energy" not in status:
+            if "energy" not in before:
                 raise NaaError("it reports none")
-            if before and status["energy"]["joules"] < before["energy"]["joules"]:
-                raise NaaError("it was restarted")
+            seconds = time.monotonic() - self._naas_asked
+            status = naa_offload.query_status(url)
+            energy.check_counts(before, status, seconds)
         except NaaError as error:
             self._notes.append(f"The energy of the NAA at {url} is left out: {error}.")
             return None
@@ -153,16 +151,6 @@ class Accounts:
             for name, device in summary["energy"]["by_device"].items():
                 micro = [round(1e6 * figure) for figure in (device["by_phase"][phase], seconds)]
                 yield [*region, spreadsheet_text(name), device["kind"], *micro, device["source"]]
-
-
-def _specified_naas() -> list[str]:
-    if not os.environ.get("NAA_SPEC", "").strip():
-        return []
-    from naa_offload.inference.layout import OUTPUTS
-    from naa_offload.links.address import specified
-    from naa_offload.protocol.functions import Function
-
-    return [str(address) for address in specified(Function.INFERENCE, inputs=OUTPUTS)]
 
 
 def _by_phase(devices: Sequence[energy.DeviceEnergy]) -> dict[str, float]:

@@ -25,10 +25,10 @@ class Served(NamedTuple):
 
 
 @contextmanager
-def _serving(*options, listen=LISTEN, fault=None, env=None):
-    program = (
-        [HERE / "faulty_naa.py", fault] if fault else [Path(sys.executable).with_name("naapoet"), "serve"]
-    )
+def _serving(*options, listen=LISTEN, fault=None, stock=None, env=None):
+    program = [Path(sys.executable).with_name("naapoet"), "serve"]
+    if fault or stock:
+        program = [HERE / "faulty_naa.py", fault] if fault else [HERE / "stock_naa.py", stock]
     command = [sys.executable, *map(str, [*program, "--listen", listen, *options])]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | (env or {})
@@ -43,7 +43,7 @@ def _serving(*options, listen=LISTEN, fault=None, env=None):
 
 @pytest.fixture
 def serve():
-    """serve(*options, listen=, fault=, env=) starts a server for one test."""
+    """serve(*options, listen=, fault=, stock=, env=) starts a server for one test."""
     with ExitStack() as stack:
         yield lambda *options, **more: stack.enter_context(_serving(*options, **more))
 

@@ -29,6 +29,14 @@ class Report(Kernel):
                 call.regions[0][:4] = call.scratch[0][:4]
 
 
+class Fail(Kernel):
+    """Ends with all three user bytes as its status."""
+
+    def run(self, calls):
+        for call in calls:
+            call.status = call.user
+
+
 def mix(source, target):
     """An update whose result depends on the order of calls."""
     if (source < 0).any():
@@ -36,4 +44,4 @@ def mix(source, target):
     target[:] = (3 * target + source.reshape(len(source), -1).sum(axis=1)[:, None]) % 1009
 
 
-KERNELS = {40: Gate(), 41: Report(), 42: ArrayKernel(mix)}
+KERNELS = {40: Gate(), 41: Report(), 42: ArrayKernel(mix), 43: Fail()}

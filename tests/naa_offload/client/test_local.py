@@ -21,7 +21,7 @@ def test_it_serves_without_the_launcher_and_stops_after_an_error(monkeypatch):
         assert not {"PMI_FD", "OMPI_COMM_WORLD_RANK"} & set(server.environ())
         raise ZeroDivisionError
     assert not server.is_running()
-    with pytest.raises(NaaError, match=url):
+    with pytest.raises(NaaError, match=url.partition("@")[2]):
         query_status(url)
 
 

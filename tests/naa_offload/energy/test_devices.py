@@ -84,7 +84,13 @@ def test_slurm_stands_in_for_unreadable_counters(sstat, tmp_path):
 
 @pytest.mark.parametrize(
     ("answers", "shortest_s", "cause"),
-    [((0, 0), 0, "records no energy"), ((0, 2**64 - 2), 0, "gave no energy"), ((0, 99), 300, "too seldom")],
+    [
+        ((0, 0), 0, "records no energy"),
+        ((0, 2**64 - 2), 0, "gave no energy"),
+        ((0, 99), 300, "too seldom"),
+        ((900, 40), 0, "was reset"),
+        ((900, 2**40), 0, "was reset"),
+    ],
 )
 def test_slurm_without_a_sound_figure_leaves_the_model(sstat, monkeypatch, answers, shortest_s, cause):
     monkeypatch.setattr(slurm, "SHORTEST_RUN_S", shortest_s)

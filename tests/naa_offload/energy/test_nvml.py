@@ -68,6 +68,13 @@ def test_only_the_gpu_in_use_is_charged_with_idle_power_apart(card, tmp_path, pr
     assert (gpu.source, gpu.idle_source) == (source, "measured")
 
 
+def test_a_gpu_whose_counter_is_reset_is_modelled(card, tmp_path, monkeypatch):
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetTotalEnergyConsumption", lambda _: 10**9 * (card.now < 5))
+    gpu, notes = gpu_over_ten_seconds(card, tmp_path)
+    assert (gpu.joules, gpu.source) == (pytest.approx(2500, rel=0.05), "modelled")
+    assert "was reset" in notes
+
+
 def test_a_gpu_without_the_counter_is_modelled(card, tmp_path, monkeypatch):
     def unsupported(_):
         raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)

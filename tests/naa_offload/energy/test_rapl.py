@@ -36,6 +36,33 @@ def test_a_counter_may_wrap_many_times(powercap):
         assert meter.advance() == pytest.approx(700)
 
 
+@pytest.mark.parametrize(
+    ("span", "before", "after", "seconds", "joules"),
+    [
+        (262_143, 262_100, 7, 0.5, 50),
+        (262_143, 260_000, 857, 30, 3000),
+        (262_143, 2621, 0, 0.5, None),
+        (262_143, 259_000, 20, 0.5, None),
+        (262_143, 0, 100_000, 0.5, None),
+        (262_143, 100, 200, 3000, None),
+        (0, 100, 150, 0.5, 50),
+        (0, 100, 99, 0.5, None),
+        (100, 150, 60, 0.5, None),
+    ],
+)
+def test_only_a_possible_advance_counts(powercap, monkeypatch, span, before, after, seconds, joules):
+    tree, clock = powercap(package(before)), iter([0.0, seconds])
+    (tree / "intel-rapl:0/max_energy_range_uj").write_text(str(span * 10**6))
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    (meter,) = rapl_meters(tree)
+    powercap(package(after))
+    if joules is None:
+        with pytest.raises(UnreadableError, match=r"was reset|wrapped unseen"):
+            meter.advance()
+    else:
+        assert meter.advance() == pytest.approx(joules)
+
+
 def test_counters_for_root_only_are_explained(powercap, monkeypatch):
     tree, read = powercap(package(1)), Path.read_text
 
@@ -79,9 +106,13 @@ def test_a_meter_that_fails_midway_gives_no_figure(powercap):
     assert "No such file" in reading.notes[0]
 
 
-def test_the_survey_gives_mean_power(powercap, monkeypatch):
-    clock = iter([10.0, 12.0])
+@pytest.mark.parametrize(("joules", "watts"), [(90, {"cpu": 45}), (9000, {})])
+def test_the_survey_gives_mean_power_or_a_note(powercap, monkeypatch, joules, watts):
+    now = [10.0]
     monkeypatch.setitem(survey.__globals__, "gpus_installed", list)
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    monkeypatch.setattr(time, "sleep", lambda _: powercap(package(90)))
-    assert survey(powercap(package(0)), 2.0) == ({"cpu": 45}, [])
+    monkeypatch.setattr(time, "monotonic", lambda: now[-1])
+    monkeypatch.setattr(
+        time, "sleep", lambda seconds: (now.append(now[-1] + seconds), powercap(package(joules)))
+    )
+    found, notes = survey(powercap(package(0)), 2.0)
+    assert (found, len(notes)) == (watts, not watts)

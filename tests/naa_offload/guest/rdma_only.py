@@ -1,6 +1,7 @@
 """What only RDMA can show. Pytest collects this file in the guest alone, where it is named."""
 
 import os
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -28,9 +29,20 @@ def test_naa_spec_and_local_ip(naa, monkeypatch, draw):
     inference.close()
     assert inference.offloaded_cells == 5
 
+    monkeypatch.setenv("NAA_SPEC", f"{host}:{port}:17:2,{host}:{port}:1:1")
+    with closing(open_inference([], 0, pytest.fail)) as inference:
+        assert inference.bits == 16
+
     monkeypatch.setenv("NAA_LOCAL_IP", "192.0.2.2")
     with pytest.raises(NaaError, match=r"from NAA_LOCAL_IP=192\.0\.2\.2"):
         create(1, [data])
+
+
+def test_the_connection_has_the_ack_timeout_and_ecn_of_the_reference(naa):
+    address_vector, timeout = 1 << 7, 1 << 9
+    with create(3, [np.zeros(1)], url=naa) as handle:
+        attributes, _ = handle._link._pair.query(address_vector | timeout)
+        assert (attributes.timeout, attributes.ah_attr.traffic_class) == (12, 0x02)
 
 
 def test_a_low_locked_memory_limit_gets_a_remedy(naa):

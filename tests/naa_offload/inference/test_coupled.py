@@ -50,6 +50,21 @@ def test_rounding_is_not_taken_for_lying(serve, naapoet, arguments, outcome):
     assert outcome() == 1
 
 
+@pytest.mark.parametrize("function", ["16", "17"])
+def test_a_run_on_an_naa_without_status(serve, naapoet, arguments, outcome, function):
+    naapoet(*arguments, "--naa", serve(stock=function).url)
+    assert outcome() == 1
+
+
+def test_naa_spec_is_read_only_when_no_naa_is_named(naapoet, arguments, outcome, tmp_path):
+    malformed = {"NAA_SPEC": "127.0.0.1:1"}
+    (message,) = naapoet(*arguments, env=malformed, status=2).stderr.splitlines()
+    assert "NAA_SPEC: '127.0.0.1:1' is not of the form" in message
+    naapoet(*arguments, "--naa", "local", env=malformed, ranks=2)
+    assert outcome() == 1
+    assert "NAA" not in (tmp_path / "out/summary.json").read_text()
+
+
 def test_a_run_returns_to_a_restarted_naa(serve, arguments, outcome):
     url, _ = serve(fault="SIGKILL")
     with subprocess.Popen(["naapoet", *arguments, "--naa", url], stderr=subprocess.PIPE, text=True) as run:

@@ -37,12 +37,12 @@ def test_any_text_is_a_url_or_an_error(scheme, rest):
 
 def test_naa_spec(monkeypatch):
     monkeypatch.setenv("NAA_SPEC", "a:1:5:2, b::5:2,c:3:6:2,d:4:5:1,")
-    assert [str(address) for address in specified(5, 2)] == ["rdma://a:1", "rdma://b:12345"]
+    assert [str(address) for address, _ in specified([5], 2)] == ["rdma://a:1", "rdma://b:12345"]
     with pytest.raises(NaaError, match="add HOST:PORT:7:2"):
-        specified(7, 2)
+        specified([7], 2)
     monkeypatch.setenv("NAA_SPEC", "a:1:5")
     with pytest.raises(NaaError, match="'a:1:5' is not of the form"):
-        specified(5, 2)
+        specified([5], 2)
 
 
 def test_missing_pyverbs_gets_a_remedy(python):

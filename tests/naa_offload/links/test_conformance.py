@@ -14,7 +14,7 @@ from naa_offload import CallError, NaaError, create, query_status
 
 pytestmark = pytest.mark.links
 
-ADD_ONE, ADD_TWO, NOTHING, GATE, REPORT = 1, 2, 3, 40, 41
+ADD_ONE, ADD_TWO, NOTHING, GATE, REPORT, FAIL = 1, 2, 3, 40, 41, 43
 
 
 def filled(size, value=0):
@@ -81,6 +81,14 @@ def test_user_bytes_scratch_and_statuses(naa):
             assert caught.value.status == status
         call(handle, 0x100)
     assert total[0] == 0xABCDEF + 0x100
+
+
+def test_every_bit_of_a_reply_counts(naa):
+    with create(FAIL, [filled(1)], url=naa) as handle:
+        for bit in range(8, 32):
+            with pytest.raises(CallError, match=f"{1 << bit:#010x}") as caught:
+                call(handle, 1 << bit - 8)
+            assert (caught.value.immediate, caught.value.status) == (1 << bit, 1 << bit - 8)
 
 
 def test_a_call_is_asynchronous(naa, tmp_path, eventually):

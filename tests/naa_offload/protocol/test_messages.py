@@ -63,9 +63,10 @@ def test_golden_immediates():
         immediates.decode_call(0)
 
 
-def test_a_status_is_understood_in_either_byte():
+def test_a_status_is_understood_in_any_byte():
     assert immediates.encode_status(0x10) == 0x1000
-    assert [immediates.decode_status(raw) for raw in (0, 0x10, 0x1000, 0x1081, 0x10000)] == [0, 16, 16, 16, 0]
+    statuses = {0: 0, 0x10: 16, 0x1000: 16, 0x1081: 16, 0x10000: 0x100, 0xFF00_1200: 0xFF0012}
+    assert {reply: immediates.decode_status(reply) for reply in statuses} == statuses
 
 
 @pytest.mark.parametrize(("code", "user"), [(0, 0), (128, 0), (1, 1 << 24), (1, -1)])

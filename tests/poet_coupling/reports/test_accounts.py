@@ -6,14 +6,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import naa_offload
 from naa_offload import energy
-from naa_offload.inference.interface import open_inference
-from naa_offload.network import Ensemble
-from naa_offload.protocol.functions import Function
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
 from poet_coupling.reports import Accounts
@@ -99,23 +95,42 @@ def test_what_a_child_did_before_the_run_is_not_charged():
             assert ledger.take().children_cpu_s < 0.15
 
 
-def test_a_watched_naa_is_charged_to_inference():
-    ensemble = Ensemble.from_parameters((1, 1), np.ones((1, 2), np.float32))
-    with naa_offload.local_naa() as url, Accounts(World()) as accounts:
-        accounts.watch_naas([url])
-        with closing(open_inference([url], 0, pytest.fail)) as inference:
-            inference.submit(ensemble, np.ones((1, 64), np.float32)).result()
-        share = accounts.summary(inference.offloaded_cells)["energy"]["by_device"][url]
-        total = naa_offload.query_status(url)["energy"]["joules"]
-    assert 0 < share["by_phase"]["inference"] == share["joules"] < total
-    assert share["source"] == "modelled"
+def status(uptime_s, cells, joules):
+    by_source = {"measured": joules, "modelled": 0, "mixed": 0}
+    used = {"joules": joules, "idle_joules": 0, "by_source": by_source}
+    return {"uptime_s": uptime_s, "cells": cells, "energy": used}
 
 
-def test_an_naa_that_reports_no_energy_is_named(monkeypatch):
-    monkeypatch.setattr(naa_offload, "query_status", lambda url: {"cells": 0})
+def account_over_a_minute(monkeypatch, before, after):
+    now = 0.0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    monkeypatch.setattr(naa_offload, "query_status", lambda url: after)
     with Accounts(World()) as accounts:
-        accounts.watch_naas(["tcp://127.0.0.1:1"])
-        assert "tcp://127.0.0.1:1 is left out" in accounts.summary()["energy"]["notes"][-1]
+        accounts.count_naas({"tcp://naa:1": before})
+        now = 60.0
+        return accounts.summary(offloaded_cells=50)["energy"]
+
+
+def test_an_naa_is_charged_to_inference(monkeypatch):
+    share = account_over_a_minute(monkeypatch, status(5, 10, 100), status(65, 110, 500))["by_device"]
+    assert share["tcp://naa:1"]["by_phase"]["inference"] == share["tcp://naa:1"]["joules"] == 200
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        ({}, {}, "it reports none"),
+        (status(5, 10, 100), {"cells": 3, "energy": 7}, "none that can be read"),
+        (status(5, 10, 100), status(65, 110, 40), "reset"),
+        (status(5, 10, 100), status(65, 110, float("nan")), "reset"),
+        (status(5, 10, 100), status(30, 110, 500), "restarted"),
+    ],
+)
+def test_an_naa_without_a_sound_count_is_left_out(monkeypatch, before, after, cause):
+    used = account_over_a_minute(monkeypatch, before, after)
+    assert "tcp://naa:1" not in used["by_device"]
+    assert "tcp://naa:1 is left out" in used["notes"][-1]
+    assert cause in used["notes"][-1]
 
 
 def test_faulty_settings_are_bad_input(settings):
@@ -131,13 +146,3 @@ def test_start_up_is_charged_at_the_metered_power(start_up_s, source):
     reading.backdate(start_up_s, "other")
     (device,) = energy.Bill([reading], energy.load_settings()).devices
     assert (device.by_activity["other"], device.source) == (pytest.approx(80 * start_up_s), source)
-
-
-@pytest.mark.parametrize(("urls", "asked"), [((), ["rdma://127.0.0.1:7"]), (("local",), [])])
-def test_the_naas_of_naa_spec_are_watched_unless_others_are_given(monkeypatch, urls, asked):
-    seen = []
-    monkeypatch.setattr(naa_offload, "query_status", lambda url: seen.append(url) or {})
-    monkeypatch.setenv("NAA_SPEC", f"127.0.0.1:7:{int(Function.INFERENCE)}:2")
-    with Accounts(World()) as accounts:
-        accounts.watch_naas(urls)
-    assert seen == asked
