@@ -5,6 +5,7 @@
 
 import io
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -57,6 +58,7 @@ def test_a_cut_off_model_is_refused(share):
     ("name", "place", "value"),
     [
         ("features/component", 0, 99),
+        ("features/transform", 0, 4),
         ("networks/parameters", 0, np.nan),
         ("networks/widths", 0, 3),
         ("integers/image", 6, 9),
@@ -71,6 +73,79 @@ def test_numbers_that_would_mislead_the_kernels_are_refused(tmp_path, name, plac
         file[name][place] = value
     with pytest.raises(ModelFileError, match="damaged"):
         read_model(path)
+
+
+def entries(path):
+    with h5py.File(path) as file:
+        file.visit((names := []).append)
+        return names, list(file.attrs)
+
+
+def other_file(file, name):
+    file[name] = h5py.ExternalLink(str(FORMAT_1), name)
+
+
+ODD_ENTRIES = {
+    "a group": h5py.Group.create_group,
+    "a type": lambda file, name: file.__setitem__(name, np.dtype(float)),
+    "a link to itself": lambda file, name: file.__setitem__(name, h5py.SoftLink(f"/{name}")),
+    "a link to another file": other_file,
+    "no shape": lambda file, name: file.create_dataset(name, data=h5py.Empty(float)),
+    "text": lambda file, name: file.create_dataset(name, data=["1", "2"]),
+    "pairs": lambda file, name: file.create_dataset(name, (2,), "f8,f8"),
+    "ten billion numbers": lambda file, name: file.create_dataset(name, (10**10,), "i8", chunks=(64,)),
+    "many small numbers": lambda file, name: file.create_dataset(name, (18 * 10**6, 27), "u1", chunks=(8, 8)),
+    "many empty rows": lambda file, name: file.create_dataset(name, (10**12, 0), float),
+    "outside data": lambda file, name: file.create_dataset(name, (2,), float, external=[(FORMAT_1, 0, 16)]),
+}
+
+
+@pytest.mark.parametrize("oddity", ODD_ENTRIES)
+def test_an_odd_entry_anywhere_is_refused(oddity):
+    for name in entries(INTEGER)[0]:
+        with h5py.File(stream := io.BytesIO(INTEGER.read_bytes()), "r+") as file:
+            del file[name]
+            ODD_ENTRIES[oddity](file, name)
+        with pytest.raises(ModelFileError, match="damaged"):
+            read_model(stream)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "[" * 50_000,
+        "[1, 2]",
+        '{"a": []}',
+        '"text"',
+        "null",
+        "",
+        np.nan,
+        -1,
+        ["a", "b"],
+        [1, 1],
+        h5py.Empty(int),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_an_odd_attribute_is_refused_in_one_line(value):
+    for name in entries(INTEGER)[1]:
+        with h5py.File(stream := io.BytesIO(INTEGER.read_bytes()), "r+") as file:
+            file.attrs[name] = value
+        with pytest.raises(ModelFileError, match=r"\A.{1,300}\Z"):
+            read_model(stream)
+
+
+@given(st.data())
+def test_a_model_with_an_array_of_another_shape_or_kind_is_refused_or_predicts(data):
+    with h5py.File(stream := io.BytesIO(INTEGER.read_bytes()), "r+") as file:
+        name = data.draw(
+            st.sampled_from([n for n in entries(INTEGER)[0] if isinstance(file[n], h5py.Dataset)])
+        )
+        shape = [data.draw(st.sampled_from([n, n, 0, 1, n + 1])) for n in file.pop(name).shape]
+        file[name] = np.full(shape, data.draw(st.sampled_from([0, 1, -1, 2.5, 7, 2**62, 1e300, True])))
+    with suppress(ModelFileError), np.errstate(all="ignore"):
+        model = read_model(stream)
+        assert predictions(model).shape == model.samples.outcomes.shape
 
 
 def test_a_newer_format_is_refused(tmp_path):
