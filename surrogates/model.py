@@ -9,6 +9,10 @@ from surrogates.layout import Layout
 from surrogates.predictor import Predictor
 from surrogates.samples import Samples
 
+FIRST_DEFINITIONS = "database, species, phases or rates"
+"""The part of a fingerprint by which the first stored models know their definitions. It sees fewer keywords
+than the parts that they lack, and sees REMs."""
+
 
 @dataclass(eq=False)
 class Model:
@@ -35,8 +39,9 @@ class Model:
         if self.layout.fields != wanted.layout.fields:
             own, other = (", ".join(model.layout.fields[3:-2]) for model in (self, wanted))
             return f"was made for another chemistry: it knows {own}, but the case has {other}"
-        for part, digest in wanted.fingerprint.items():
-            if self.fingerprint.get(part) != digest:
+        has_all_parts = wanted.fingerprint.keys() <= self.fingerprint.keys()
+        for part, digest in self.fingerprint.items():
+            if wanted.fingerprint.get(part) != digest and not (has_all_parts and part == FIRST_DEFINITIONS):
                 return f"was made for another chemistry: the case differs in {part}"
         if not np.isclose(self.time_step, wanted.time_step, rtol=1e-9, atol=0):
             return (

@@ -1,22 +1,30 @@
-"""A PhreeqcRM module that has run the user's input, and whose cells serve as reusable slots."""
+"""A PHREEQC instance that has run the user's input, and whose cells serve as reusable slots."""
 
-import contextlib
-import os
 import re
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
-import phreeqcrm
+import phreeqc
 
-from poet_coupling.chemistry.script import blocks
+from poet_coupling.chemistry.failure_dump import FailureDump
+from poet_coupling.chemistry.rock import components
+from poet_coupling.chemistry.script import Block, blocks
 from poet_coupling.chemistry.session import SCRATCH, Session
-from poet_coupling.errors import InputError
 
 SLOTS = 64
-CVODE_STRETCH = 5000
+
+TIGHT_TOLERANCE = 1e-12
+"""PHREEQC balances electrons to its tolerance times 222 mol, so its default of 1e-8 loses micromoles."""
+
+_DEFAULT_TOLERANCE = 1e-8
+_FAILED_TRY = "Numerical method failed with this set"
+# How PHREEQC got to an answer depends on the first guess and the tolerance, which are ours.
+_ABOUT_CONVERGENCE = re.compile(
+    r"Trying |Numerical method failed|Maximum (gamma )?iterations|Skipping optimize|Adding inequality"
+    r"|Adjustment to la|Too many iterations|Negative moles in solution|The program has failed to converge"
+)
+_NUMBER = re.compile(r"(?<![\w(])-?\d[\d.]*(e[-+]?\d+)?")
 
 
 class Module:
@@ -24,124 +32,126 @@ class Module:
 
     def __init__(self, session: Session, numbers: Sequence[int]) -> None:
         self.warnings: Counter[str] = Counter()
+        """Those of the solves. The first of each wording stands for all that differ only in numbers."""
+        self.failed_tries = 0
+        """How often PHREEQC had to start a calculation again with other settings."""
         self.last_error = ""
-        self._folder = tempfile.TemporaryDirectory(prefix="naapoet-")
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._filled: tuple[int, Sequence[str], int] | None = None
+        self._columns: list[int] = []
+        self._wordings: dict[str, str] = {}
+        self._failure_dump = FailureDump()
         self._kept = {number: SCRATCH + 1 + place for place, number in enumerate(numbers)}
-        self._busy = SLOTS
-        self.rm = rm = phreeqcrm.PhreeqcRM(SLOTS, 1)
-        rm.SetErrorHandlerMode(0)
-        rm.SetScreenOn(False)
-        rm.SetComponentH2O(False)
-        # With moles per litre and a fixed litre of pore space, concentrations are moles per cell.
-        rm.UseSolutionDensityVolume(False)
-        rm.SetUnitsSolution(2)
-        for setter in (rm.SetPorosity, rm.SetSaturationUser, rm.SetRepresentativeVolume):
-            setter(np.ones(SLOTS))
-        database = Path(self._folder.name, "database.dat")
-        database.write_text(session.database_text, encoding="utf-8")
-        with self._captured(session.database.parent):
-            status = rm.LoadDatabase(str(database))
-        with self._captured(session.path.parent):
-            status = (
-                status or rm.RunString(True, True, False, session.script_text) or min(rm.FindComponents(), 0)
-            )
-        if status:
-            raise InputError(f"{session.path}: PhreeqcRM refuses this input: {self.last_error}")
-        self.warnings.clear()  # The session has those of the input.
-        self.solutes: tuple[str, ...] = rm.GetComponents()
-        self._keep_cells(session)
-
-    def _keep_cells(self, session: Session) -> None:
-        """Set the numbered cells aside, and silence the user's own output, which would slow each solve."""
-        outputs = [block for block in blocks(session.script_text) if block.keyword.startswith("SELECTED_OUT")]
-        numbers = {next(iter(re.findall(r"^\d+", " ".join(block.heading))), "1") for block in outputs}
-        self._tell(
+        self._tolerance = _tolerance([*session.database_blocks, *session.script_blocks])
+        self._phreeqc = phreeqc.Phreeqc()
+        self._phreeqc.LoadDatabaseString(session.database_text)
+        # USER_PRINT may PUT values for the rates, and it runs only while there is output.
+        self._phreeqc.SetOutputStringOn(any(block.keyword == "USER_PRINT" for block in session.script_blocks))
+        self.tell(session.script_text)
+        self._phreeqc.SetOutputStringOn(False)
+        self._phreeqc.SetDumpStringOn(True)
+        self.solutes: tuple[str, ...] = ("H", "O", "Charge", *self._phreeqc.GetComponents())
+        outputs = {b.numbers.start for b in session.script_blocks if b.keyword == "SELECTED_OUTPUT"}
+        self.tell(
             "".join(f"COPY cell {number} {kept}\n" for number, kept in self._kept.items())
-            + "".join(f"SELECTED_OUTPUT {number}\n-active false\n" for number in sorted(numbers))
-            + f"PRINT\n-selected_output true\n-warnings -1\nSELECTED_OUTPUT {SCRATCH}\n-reset false\nEND\n"
+            + "".join(f"SELECTED_OUTPUT {number}\n-active false\n" for number in sorted(outputs))
+            + "PRINT\n-selected_output true\n-warnings -1\n"
+            + f"SELECTED_OUTPUT {SCRATCH}\n-reset false\n-pH true\n-pe true"
         )
-        self.rm.SetSelectedOutputOn(True)
+        self._phreeqc.SetCurrentSelectedOutputUserNumber(SCRATCH)
 
-    def avoid_restarts(self, number: int, steps: int, restarts: int) -> None:
-        """Give CVODE the same number of steps in all, in longer stretches.
+    def tell(self, text: str) -> None:
+        """Run input that cannot fail. The slots must then be filled anew."""
+        self._filled = None
+        if self._phreeqc.RunString(f"{text}\nEND\n"):
+            raise RuntimeError(f"PHREEQC refused a command: {self._phreeqc.GetErrorString()}\n{text[:2000]}")
 
-        PHREEQC restarts CVODE after each stretch, and sometimes loses its place in time when it does.
-        The result is then off by up to a few percent of the step's reaction, depending on the first guess.
-        """
-        longer = max(steps, CVODE_STRETCH)
-        fewer = max(2, restarts * steps // longer)
-        self._tell(
-            f"KINETICS_MODIFY {self._kept[number]}\n-cvode_steps {longer}\n-bad_step_max {fewer}\nEND\n"
-        )
+    def amend(self, number: int, text: str) -> None:
+        """Change the copy of a numbered cell, which `text` calls {slot}."""
+        self.tell(text.replace("{slot}", str(self._kept[number])))
 
-    def fill(self, number: int, report: Sequence[str] = ("0",), without: Sequence[str] = ()) -> None:
-        """Put a numbered cell in every slot. Each solve will then give the BASIC expressions in `report`."""
+    def fill(self, number: int, report: Sequence[str] = (), slots: int = SLOTS) -> None:
+        """Put a numbered cell in the slots. Each solve then gives the BASIC expressions, pH and pe."""
+        if self._filled == (number, report, slots):
+            return
         lines = "".join(f"{line} PUNCH {expression}\n" for line, expression in enumerate(report, 1))
-        self._tell(
-            f"DELETE\n-cells 0-{SLOTS - 1}\nEND\nCOPY cell {self._kept[number]} 0-{SLOTS - 1}\nEND\n"
-            + "".join(f"DELETE\n-{keyword} 0-{SLOTS - 1}\nEND\n" for keyword in without)
-            + f"USER_PUNCH {SCRATCH}\n-headings {' '.join(f'c{i}' for i in range(len(report)))}\n"
-            + f"-start\n{lines}-end\nEND\n"
+        self.tell(
+            f"DELETE\n-cells 0-{slots - 1}\nEND\nCOPY cell {self._kept[number]} 0-{slots - 1}\nEND\n"
+            f"USER_PUNCH {SCRATCH}\n-headings {' '.join(f'c{i}' for i in range(len(report)))}\n"
+            f"-start\n{lines}-end"
         )
-        self.rm.SetCurrentSelectedOutputUserNumber(SCRATCH)
+        self._filled, self._columns = (number, report, slots), [*range(2, 2 + len(report)), 0, 1]
+
+    def contents(self, slot: int) -> dict[str, Block]:
+        """What a slot holds, in PHREEQC's raw form, by keyword."""
+        self.tell(f"DUMP\n-cells {slot}\n-append false")
+        dumped = blocks(self._phreeqc.GetDumpString())
+        return {block.keyword[:-4]: block for block in dumped if block.keyword.endswith("_RAW")}
 
     def solution(self, number: int) -> np.ndarray:
-        """The moles of each solute in a numbered solution, to full precision."""
-        self.fill(number)
-        self._occupy(SLOTS)
-        return self.rm.GetConcentrations()[::SLOTS].copy()
+        """The moles of each solute in a numbered solution, to full precision.
 
-    def run(self, solutes: np.ndarray, changes: str, dt: float) -> tuple[np.ndarray, np.ndarray] | None:
-        """React up to `SLOTS` rows of solutes. Returns them with the report, or None if any of them fails."""
-        count = len(solutes)
-        padded = np.empty((len(self.solutes), SLOTS))
-        padded[:, :count] = solutes.T
-        padded[:, count:] = solutes[:1].T
-        with self._captured(Path(self._folder.name)):  # PHREEQC leaves a file behind when it fails.
-            self._occupy(count)
-            self.rm.SetTimeStep(dt)
-            self.rm.SetConcentrations(padded.ravel().tolist())
-            if (changes and self.rm.RunString(True, False, False, changes)) or self.rm.RunCells():
-                # The order to run these cells stands until it succeeds, or until another replaces it.
-                self.rm.RunString(True, False, False, f"RUN_CELLS\n-cells {SCRATCH - 1}\nEND\n")
-                return None
-        reacted = self.rm.GetConcentrations().reshape(-1, SLOTS)
-        report = self.rm.GetSelectedOutput().reshape(-1, SLOTS)
-        return reacted[:, :count].T, report[:, :count].T
+        A dump has 14 digits, and H and O carry a nanomole of H2 in their eleventh. So PHREEQC is made to
+        subtract what it dumped, and to dump the rest.
+        """
+        self.fill(number, slots=2)
+        moles = dissolved(self.contents(0)["SOLUTION"])
+        self.tell(
+            f"SOLUTION_MODIFY 1\n-total_h {moles['H']!r}\n-total_o {moles['O']!r}\n-mass_water 0.1\nEND\n"
+            "SOLUTION_MIX 1\n0 1\n1 -1"
+        )
+        rest = dissolved(self.contents(1)["SOLUTION"])
+        moles |= {element: moles[element] + rest[element] for element in "HO"}
+        return np.array([moles.get(name, 0.0) for name in self.solutes])
 
-    def _occupy(self, count: int) -> None:
-        if count != self._busy:
-            self.rm.SetSaturationUser((np.arange(SLOTS) < count).astype(float))
-            self._busy = count
+    def run(self, changes: str, count: int, dt: float, tight: bool = True) -> np.ndarray:
+        """Change the first slots and react them. Gives a row for each, up to the first that fails."""
+        tolerance = min(self._tolerance, TIGHT_TOLERANCE) if tight else self._tolerance
+        self._failure_dump.expect()
+        failed = self._phreeqc.RunString(
+            f"KNOBS\n-convergence_tolerance {tolerance!r}\n{changes}"
+            f"RUN_CELLS\n-cells 0-{count - 1}\n-time_step {float(dt)!r}\nEND\n"
+        )
+        self._count_warnings()
+        value, rows = (
+            self._phreeqc.GetSelectedOutputValue,
+            range(1, self._phreeqc.GetSelectedOutputRowCount()),
+        )
+        report = np.array([value(row, column) for row in rows for column in self._columns], float)
+        report = report.reshape(len(rows), len(self._columns))
+        if failed:
+            self._failure_dump.undo()
+            self.last_error = _first_error(self._phreeqc.GetErrorString())
+            # The order to run these cells stands until it succeeds, or until another replaces it.
+            self.tell(f"RUN_CELLS\n-cells {SCRATCH - 1}")
+        return report[np.logical_and.accumulate(np.isfinite(report).all(axis=1))]
 
-    def _tell(self, text: str) -> None:
-        with self._captured(Path(self._folder.name)):
-            status = self.rm.RunString(True, False, False, text)
-        if status:
-            raise RuntimeError(f"PhreeqcRM refused a command: {self.last_error}\n{text}")
+    def _count_warnings(self) -> None:
+        for text, count in Counter(self._phreeqc.GetWarningString().split("WARNING:")[1:]).items():
+            warning = " ".join(text.split())
+            self.failed_tries += count * warning.startswith(_FAILED_TRY)
+            if not _ABOUT_CONVERGENCE.match(warning):
+                warning = re.sub(r" Cell: -?\d+\.", "", warning)  # It is a slot, and no cell of the user's.
+                self.warnings[self._wordings.setdefault(_NUMBER.sub("", warning), warning)] += count
 
-    @contextlib.contextmanager
-    def _captured(self, folder: Path) -> Iterator[None]:
-        """Work in `folder`, and count the messages that PhreeqcRM can only write to standard error."""
-        stderr = os.dup(2)
-        os.dup2(self._log.fileno(), 2)
-        try:
-            with contextlib.chdir(folder):
-                yield
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-            if self._log.tell():
-                self._read_log()
 
-    def _read_log(self) -> None:
-        self._log.seek(0)
-        text = self._log.read().decode(errors="replace")
-        self._log.seek(0)
-        self._log.truncate()
-        for line, count in Counter(re.findall(r"WARNING: *(.+)", text)).items():
-            self.warnings[re.sub(r"(?<![\w(])-?\d[\d.]*(e[-+]?\d+)?", "N", line.strip())] += count
-        errors = [line for line in re.findall(r"ERROR: *(.+)", text) if "PhreeqcRM" not in line]
-        if errors:
-            self.last_error = " ".join(errors[0].split())
+def dissolved(solution: Block) -> dict[str, float]:
+    """The moles of each element, and of charge, in a raw solution."""
+    options = components(solution)[0]
+    moles: dict[str, float] = {}
+    for state, amount in options.table("totals").items():
+        element = state.partition("(")[0]
+        moles[element] = moles.get(element, 0.0) + amount
+    whole = {"H": "total_h", "O": "total_o", "Charge": "cb"}
+    return moles | {name: options.number(option) for name, option in whole.items()}
+
+
+def _tolerance(script: Sequence[Block]) -> float:
+    """The convergence tolerance that the user's last KNOBS gives."""
+    knobs = (statement for block in script if block.keyword == "KNOBS" for statement in block.statements)
+    given = [line.words[1] for line in knobs if line.option(["convergence_tolerance"]) and line.words[1:]]
+    return float(given[-1]) if given else _DEFAULT_TOLERANCE
+
+
+def _first_error(errors: str) -> str:
+    first = " ".join("".join(errors.split("ERROR:")[1:2]).split())
+    return re.sub(r",? cell/soln(/mix)? -?\d+", "", first)

@@ -1,55 +1,70 @@
-"""Questions about formulas, species and rates, put to a session's PHREEQC."""
+"""Questions about formulas and species, put to a session's PHREEQC."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from poet_coupling.chemistry.session import SCRATCH, Session
-from poet_coupling.errors import InputError
 
 Formula = dict[str, float]
 
+_PUNCH_ELEMENTS = "PUNCH n : FOR j = 1 TO n : PUNCH e$(j), c(j) : NEXT j"
 
-def try_rates(session: Session, number: int) -> None:
-    """PHREEQC finds the faults of a rate's program only when it runs it, so react a copy for a moment."""
-    copy = SCRATCH + 1
-    trial = f"DELETE\n-cells {copy}\nEND\nCOPY cell {number} {copy}\nEND\n"
-    if session.fails(f"{trial}RUN_CELLS\n-cells {copy}\n-time_step 1e-6\nEND\n"):
-        raise InputError(
-            f"{session.path}: KINETICS {number} cannot be run. Correct it, or its RATES.\n{session.errors()}"
+
+class Probe:
+    """Asks at the temperature of a zone, since a database need not reach 25 °C."""
+
+    def __init__(self, session: Session, elements: Sequence[str], temperature: float) -> None:
+        self.session = session
+        self.elements = elements
+        """Those of the whole input, other than H and O."""
+        self._water = f"SOLUTION {SCRATCH}\n-temp {temperature!r}\n"
+        self._formulas: dict[str, Formula] = {}
+
+    def value(self, expression: str) -> float:
+        return float(self.session.punch(f"10 PUNCH {expression}", self._water)[0])
+
+    def formula(self, name: str) -> Formula:
+        """The elements of a phase or a chemical formula. Raises InputError if it is neither."""
+        if name not in self._formulas:
+            self._formulas[name] = self._phase(name) or self._chemical_formula(name)
+        return self._formulas[name]
+
+    def dissolved_species(self, solutions: Sequence[int]) -> dict[str, Formula]:
+        """The elements and `charge` of each species in a mixture of the solutions, most plentiful first."""
+        shares = "".join(f"{number} {1 / len(solutions)}\n" for number in solutions)
+        return self._species("aq", f"MIX {SCRATCH}\n{shares}")
+
+    def sorbed_species(self, keyword: str, number: int) -> dict[str, Formula]:
+        """The elements, sites and `charge` of each species that a zone's EXCHANGE or SURFACE can hold."""
+        kind = "ex" if keyword == "EXCHANGE" else "surf"
+        return self._species(kind, f"USE solution {number}\nUSE {keyword} {number}\n")
+
+    def _species(self, kind: str, setting: str) -> dict[str, Formula]:
+        """A reaction, unlike an initial solution, takes in every redox state of each element present."""
+        if self.elements:
+            setting += f"REACTION {SCRATCH}\n" + "".join(f"{name} 1\n" for name in self.elements) + "1e-14\n"
+        program = (
+            f'10 t = SYS("{kind}", ns, s$, k$, a)\n20 FOR i = 1 TO ns\n'
+            f"30 PUNCH s$(i) : f$ = SPECIES_FORMULA$(s$(i), n, e$, c)\n40 {_PUNCH_ELEMENTS}\n50 NEXT i"
         )
+        row, found = iter(self.session.punch(program, setting)), {}
+        for name in row:
+            found[name] = _formula([next(row) for _ in range(2 * int(next(row)))])
+        return found
+
+    def _phase(self, name: str) -> Formula:
+        program = f'10 n = 0 : f$ = PHASE_FORMULA$("{name}", n, e$, c)\n20 {_PUNCH_ELEMENTS}'
+        return _formula(self.session.punch(program, self._water)[1:])
+
+    def _chemical_formula(self, text: str) -> Formula:
+        setting = (
+            f"RATES\nnaapoet_probe\n-start\n10 SAVE 0\n-end\n{self._water}"
+            f"KINETICS {SCRATCH}\nnaapoet_probe\n-formula {text} 1\n-m 0\n"
+        )
+        program = f'10 f$ = KINETICS_FORMULA$("naapoet_probe", n, e$, c)\n20 {_PUNCH_ELEMENTS}'
+        formula = _formula(self.session.punch(program, setting)[1:])
+        self.session.run(setting)  # PHREEQC notices an unknown element only in the run after it has met it.
+        return formula
 
 
-def reactant_formula(session: Session, recipe: Iterable[Sequence[str]]) -> Formula:
-    """The elements in a recipe, which lists phases or formulas with their coefficients."""
-    words = " ".join(word for part in recipe for word in part)
-    setting = (
-        f"RATES\nnaapoet_probe\n-start\n10 SAVE 0\n-end\nSOLUTION {SCRATCH}\n"
-        f"KINETICS {SCRATCH}\nnaapoet_probe\n-formula {words}\n-m 0\n"
-    )
-    try:
-        formula = _formula(session, 'KINETICS_FORMULA$("naapoet_probe", n, e$, c)', setting)
-        session.run(setting)  # PHREEQC notices an unknown element only in the run after it has met it.
-    except InputError as error:
-        raise InputError(
-            f"{session.path}: KINETICS: {words!r} is no phase or formula of {session.database.name}. "
-            f"Give the rate a -formula, or name another database.\n{session.errors()}"
-        ) from error
-    return formula
-
-
-def species_formula(session: Session, species: str) -> Formula:
-    """The elements, sites and `charge` of a dissolved or sorbed species."""
-    return _formula(session, f'SPECIES_FORMULA$("{species}", n, e$, c)', f"SOLUTION {SCRATCH}\n")
-
-
-def dissolved_species(session: Session, solutions: Sequence[int], elements: Sequence[str]) -> list[str]:
-    """The species in a mixture of the solutions with a trace of each element, most plentiful first."""
-    shares = "".join(f"{number} {1 / len(solutions)}\n" for number in solutions)
-    traces = "".join(f"{element} 1\n" for element in elements)
-    setting = f"MIX {SCRATCH}\n{shares}" + (f"REACTION {SCRATCH}\n{traces}1e-14\n" if elements else "")
-    program = '10 t = SYS("aq", n, s$, k$, c)\n20 FOR i = 1 TO n\n30 PUNCH s$(i)\n40 NEXT i'
-    return session.punch(program, setting)
-
-
-def _formula(session: Session, call: str, setting: str) -> Formula:
-    row = session.punch(f"10 f$ = {call}\n20 FOR i = 1 TO n\n30 PUNCH e$(i), c(i)\n40 NEXT i", setting)
+def _formula(row: list) -> Formula:
     return {name: float(count) for name, count in zip(row[::2], row[1::2], strict=True) if count}

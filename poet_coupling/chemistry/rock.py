@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from poet_coupling.chemistry.script import Block, basic_programs, digest
-from poet_coupling.errors import InputError
+from poet_coupling.chemistry.script import Block, digest
 
 SUPPORTED = ("KINETICS", "EQUILIBRIUM_PHASES", "EXCHANGE", "SURFACE")
 
@@ -15,10 +14,6 @@ _AMOUNTS = {
     *("sigma0", "sigma1", "sigma2", "sigmaddl", "n_solution", "solution_equilibria", "f_free", "steps"),
     *("count", "equal_increments", "ddl_viscosity"),
 }
-_UNSTEADY = re.compile(r"\b(TOTAL_TIME|SIM_TIME|CELL_NO|STEP_NO|DIST)\b", re.IGNORECASE)
-_MEMORY = re.compile(r"\b(PUT|GET|EXISTS)\s*\(", re.IGNORECASE)
-_CALL = re.compile(r"""CALC_VALUE\s*\(\s*["']([^"']+)""", re.IGNORECASE)
-_INTEGRATED_LAYER = "1"  # As -dl_type. Its totals are surface excesses, which may be negative.
 
 
 @dataclass
@@ -59,28 +54,11 @@ def components(block: Block) -> list[Component]:
 class Zone:
     """What one PHREEQC number puts in a cell."""
 
-    def __init__(self, number: int, cell: dict[str, Block], where: str) -> None:
+    def __init__(self, number: int, cell: dict[str, Block]) -> None:
         self.number = number
-        self.where = where
-        for keyword in cell:
-            if keyword not in ("SOLUTION", *SUPPORTED):
-                raise InputError(
-                    f"{where}: zone {number} holds {keyword} {number}, which naapoet does not support. "
-                    f"A zone may hold {', '.join(SUPPORTED)}. Give the {keyword} another number or DELETE it."
-                )
+        self.cell = cell
         self.solution = components(cell["SOLUTION"])[0]
         self.parts = [part for keyword in SUPPORTED if keyword in cell for part in components(cell[keyword])]
-        for part in self.parts:
-            if tie := part.word("phase_name") or part.word("rate_name"):
-                raise InputError(
-                    f"{where}: {part.keyword} {number} ties the sites of {part.name} to {tie}, which naapoet "
-                    "does not support. Give a fixed number of sites."
-                )
-            if part.word("dl_type") == _INTEGRATED_LAYER:
-                raise InputError(
-                    f"{where}: SURFACE {number} has a -diffuse_layer, which naapoet does not support. "
-                    "Use -donnan in its place."
-                )
 
     def of(self, keyword: str, option: str = "component") -> list[Component]:
         return [part for part in self.parts if (part.keyword, part.option) == (keyword, option)]
@@ -93,33 +71,3 @@ class Zone:
             for option, rows in part.values.items():
                 lines += [] if option in _AMOUNTS else [[option], *rows]
         return digest(lines)
-
-    def check_rates(self, script: list[Block]) -> None:
-        """Refuse rates that are missing, or that depend on more than the state of the cell."""
-        programs, functions = (basic_programs(script, keyword) for keyword in ("RATES", "CALCULATE_VALUES"))
-        for part in self.of("KINETICS"):
-            if part.name.lower() not in programs:
-                raise InputError(
-                    f"{self.where}: KINETICS {self.number} uses the rate {part.name}, which neither the "
-                    "input nor the database defines. Add it under RATES, or correct its name."
-                )
-            program = _with_calls(programs[part.name.lower()], functions)
-            if unsteady := _UNSTEADY.search(program):
-                raise InputError(
-                    f"{self.where}: the rate {part.name} uses {unsteady[0]}, which naapoet does not support. "
-                    "A rate may depend on the cell's composition, but not on its place or the elapsed time."
-                )
-            uses = [word.upper() for word in _MEMORY.findall(program)]
-            if "PUT" in uses and uses[0] != "PUT":
-                raise InputError(
-                    f"{self.where}: the rate {part.name} reads with {uses[0]} what it PUT in an earlier "
-                    "call, which naapoet does not support. Keep that value as the moles of another reactant."
-                )
-
-
-def _with_calls(program: str, functions: dict[str, str]) -> str:
-    """A program, followed by those of CALCULATE_VALUES that it reaches."""
-    unreached = dict(functions)
-    while called := [name.lower() for name in _CALL.findall(program) if name.lower() in unreached]:
-        program += unreached.pop(called[0])
-    return program

@@ -137,7 +137,7 @@ def test_a_phase_is_one_field_in_any_letter_case(tmp_path):
             + GYPSUM.replace("* TIME", '* TIME * CALC_VALUE("clock")'),
             "SIM_TIME",
         ),
-        (GYPSUM.replace("10 SAVE", "5 age = GET(1) + TIME\n6 PUT(age, 1)\n10 SAVE"), "reads with GET"),
+        (GYPSUM.replace("10 SAVE", "5 age = GET(1) + TIME\n6 PUT(age, 1)\n10 SAVE"), "earlier call"),
         (SITES + "-diffuse_layer 1e-8\n", "-diffuse_layer"),
     ],
 )
@@ -159,7 +159,7 @@ def test_a_solve_that_fails_gives_nan_and_leaves_the_module_usable(tmp_path, mon
     np.testing.assert_allclose(
         chemistry(states, 10.0)[0][:, amounts], expected[:, amounts], rtol=0, atol=1e-9
     )
-    assert system.module.warnings
+    assert system.module.last_error
     assert capfd.readouterr().err == ""
     assert [path.name for path in tmp_path.iterdir()] == ["input.pqi"]
 
@@ -168,7 +168,7 @@ def test_a_solve_is_retried_in_smaller_steps(tmp_path):
     system, _ = system_of(tmp_path, GYPSUM)
     chemistry, states, run = ExactChemistry(system), mixed(system, np.array([0.2, 0.4])), system.module.run
     expected = chemistry(states, 800.0)[0]
-    with mock.patch.object(system.module, "run", lambda *given: run(*given) if given[-1] < 100 else None):
+    with mock.patch.object(system.module, "run", lambda *given: run(*given)[: 64 * (given[2] < 100)]):
         reacted = chemistry(states, 800.0)[0]
     assert chemistry.retried == 2
     np.testing.assert_allclose(reacted[:, :-2], expected[:, :-2], rtol=1e-5, atol=2e-8)

@@ -1,0 +1,165 @@
+"""EXCHANGE and SURFACE: a field for each species. A solve needs their totals, and finds the species anew."""
+
+import math
+from collections import Counter
+
+from poet_coupling.chemistry.probes import Formula, Probe
+from poet_coupling.chemistry.reactants.assemblage import Assemblage, Reactant, Setting
+from poet_coupling.chemistry.rock import Component, Zone
+from poet_coupling.errors import InputError
+
+_NO_LAYER = "0"  # As -dl_type.
+_INTEGRATED_LAYER = "1"  # Its totals are surface excesses, which may be negative.
+_NO_ELECTROSTATICS = "1"  # As -type.
+
+
+def add_exchange(found: Assemblage, zone: Zone, probe: Probe) -> None:
+    _add_species(found, zone, probe, "EXCHANGE", charged=True)
+
+
+def add_surface(found: Assemblage, zone: Zone, probe: Probe) -> None:
+    layer = zone.of("SURFACE", "")[0].word("dl_type")
+    surfaces = zone.of("SURFACE", "charge_component")
+    if layer == _INTEGRATED_LAYER:
+        raise InputError(
+            f"{probe.session.where('SURFACE', zone.number, 'diff')}: SURFACE {zone.number} has a "
+            "-diffuse_layer, which naapoet does not support. Use -donnan in its place."
+        )
+    if layer != _NO_LAYER and any(part.number("grams") and not _layer_totals(part) for part in surfaces):
+        raise InputError(
+            f"{probe.session.where('SURFACE', zone.number, 'don')}: SURFACE {zone.number} has -donnan "
+            "without -equilibrate, so PHREEQC would make the layer's water from nothing in the first "
+            f"step. Add -equilibrate {zone.number}."
+        )
+    # A diffuse layer cancels the charge of its surface, so together they take none from the water.
+    species = _add_species(found, zone, probe, "SURFACE", charged=layer == _NO_LAYER)
+    for part in surfaces:
+        weights = _weights(found, species[part.name], "Charge")
+        text = f"-charge_component {part.name}\n-charge_balance"
+        found.write("SURFACE", Setting(text, weights, part.number("charge_balance")))
+        if layer != _NO_LAYER:
+            _add_layer(found, part, probe)
+
+
+def exchange_moles(zone: Zone) -> dict[str, float]:
+    return _moles(zone.of("EXCHANGE"), "totals")
+
+
+def surface_moles(zone: Zone) -> dict[str, float]:
+    """PHREEQC counts the charge of the sites, or that of whole surfaces where these have a potential."""
+    found = _moles(zone.of("SURFACE"), "totals")
+    if zone.of("SURFACE") and zone.of("SURFACE", "")[0].word("type") != _NO_ELECTROSTATICS:
+        layers = _moles(zone.of("SURFACE", "charge_component"), "diffuse_layer_totals")
+        found["Charge"] = layers.pop("Charge", 0.0)
+        found |= {f"{element} in the diffuse layer": amount for element, amount in layers.items()}
+    return found
+
+
+def _moles(parts: list[Component], option: str) -> dict[str, float]:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(part.table(option) | {"Charge": part.number("charge_balance")})
+    return dict(total)
+
+
+def _layer_totals(surface: Component) -> Formula:
+    return surface.table("diffuse_layer_totals")
+
+
+def _add_species(
+    found: Assemblage, zone: Zone, probe: Probe, keyword: str, charged: bool
+) -> dict[str, list[int]]:
+    """Returns the places of the species on each surface."""
+    parts, elements = zone.of(keyword), {"H", "O", "Charge", *probe.elements}
+    by_site: dict[str, list[Component]] = {}
+    for part in parts:
+        if tie := part.word("phase_name") or part.word("rate_name"):
+            raise InputError(
+                f"{probe.session.where(keyword, zone.number, part.name)}: {keyword} {zone.number} ties the "
+                f"sites of {part.name} to {tie}, which naapoet does not support. Give a fixed number."
+            )
+        sites = {site: n for site, n in sorted(part.table("totals").items()) if site not in elements}
+        found.sites += filter(None, sites.values())
+        by_site.setdefault(next(iter(sites), ""), []).append(part)
+    species = probe.sorbed_species(keyword, zone.number)
+    for formula in species.values():
+        formula["Charge"] = formula.pop("charge", 0.0) * charged
+    on_surface: dict[str, list[int]] = {}
+    for site, sharing in by_site.items():
+        reactants = [
+            Reactant(name, keyword, formula, f'MOL("{name}")*TOT("water")', sorbed=True)
+            for name, formula in species.items()
+            if min(formula.keys() - elements) == site
+        ]
+        places = [found.add(reactant) for reactant in _as_given(reactants, sharing, site)]
+        on_surface.setdefault(sharing[0].word("charge_name"), []).extend(places)
+        _write_totals(found, sharing, places)
+    return on_surface
+
+
+def _as_given(species: list[Reactant], parts: list[Component], site: str) -> list[Reactant]:
+    """Give the species their initial amounts, if the input lists these and not their totals at equilibrium.
+
+    Bare sites, such as X, are no species. They get a field of their own, which the first solve empties.
+    """
+    bare = Reactant(site, parts[0].keyword, {site: 1.0}, "0", sorbed=True)
+    amounts: Counter[int] = Counter()
+    for part in parts:
+        held = _moles([part], "totals")
+        for place, reactant in enumerate([*species, bare]):
+            amount = held.get(site, 0.0) / reactant.formula[site]
+            if all(
+                math.isclose(held.get(name, 0.0), amount * reactant.formula.get(name, 0.0), rel_tol=1e-12)
+                for name in {*held, *reactant.formula}
+            ):
+                amounts.update({place: amount})
+                break
+        else:
+            return species
+    given = [*species, bare] if amounts[len(species)] else species
+    for place, reactant in enumerate(given):
+        reactant.initial = float(amounts[place])
+    return given
+
+
+def _write_totals(found: Assemblage, parts: list[Component], places: list[int]) -> None:
+    """Of the components that share a type of site, the first takes all."""
+    held = _moles(parts, "totals")
+    names = sorted(
+        {*held, *(name for place in places for name in found.reactants[place].formula)} - {"Charge"}
+    )
+    for part in parts:
+        heading = f"-component {part.name}\n-charge_balance"
+        found.write(
+            part.keyword, Setting(heading, _weights(found, places, "Charge"), held.get("Charge", 0.0))
+        )
+        _write_table(found, part.keyword, "totals", names, places, held)
+        places, held = [], {}
+
+
+def _add_layer(found: Assemblage, surface: Component, probe: Probe) -> None:
+    """The water of a diffuse layer, and the elements of the solutes in that water."""
+    elements = ["H", "O", *probe.elements]
+    water = f'EDL("water","{surface.name}")*1000/GFW("H2O")'
+    contents = {"H2O": ({"H": 2.0, "O": 1.0}, water)}
+    contents |= {name: ({name: 1.0}, f'EDL("{name}","{surface.name}")') for name in elements}
+    places = [
+        found.add(Reactant(f"{surface.name}_layer_{name}", "SURFACE", formula, expression, sorbed=True))
+        for name, (formula, expression) in contents.items()
+    ]
+    kilograms = probe.value('GFW("H2O")') / 1000
+    found.write("SURFACE", Setting("-mass_water", {places[0]: kilograms}, surface.number("mass_water")))
+    _write_table(found, "SURFACE", "diffuse_layer_totals", elements, places, _layer_totals(surface))
+
+
+def _write_table(
+    found: Assemblage, keyword: str, option: str, names: list[str], places: list[int], held: Formula
+) -> None:
+    for row, name in enumerate(names):
+        text = name if row else f"-{option}\n{name}"
+        found.write(keyword, Setting(text, _weights(found, places, name), held.get(name, 0.0)))
+
+
+def _weights(found: Assemblage, places: list[int], name: str) -> dict[int, float]:
+    counts = {place: found.reactants[place].formula.get(name, 0.0) for place in places}
+    return {place: count for place, count in counts.items() if count}

@@ -1,0 +1,53 @@
+"""The check that a state holds all that PHREEQC's cell does."""
+
+import math
+
+import numpy as np
+
+from poet_coupling.chemistry.module import Module, dissolved
+from poet_coupling.chemistry.reactants import KINDS
+from poet_coupling.chemistry.rock import Zone
+from poet_coupling.chemistry.session import Session
+from poet_coupling.chemistry.slots import Rock
+from poet_coupling.errors import InputError
+
+_RELATIVE = 1e-7
+_TRACE_MOL = 1e-18
+_CHARGE_MOL = 1e-7  # PHREEQC leaves this much when it equilibrates a surface at its default tolerance.
+_MOMENT_S = 1e-6
+
+
+def check_round_trip(session: Session, module: Module, zone: Zone, rock: Rock, state: np.ndarray) -> None:
+    """Compare PHREEQC's own cell with a slot that its state was written to, before and after a reaction."""
+
+    def compare(held: Zone, states: np.ndarray) -> None:
+        module.fill(rock.number, slots=1)
+        module.tell(rock.written(states))
+        ours, theirs = _moles(Zone(zone.number, module.contents(0))), _moles(held)
+        for keyword, name in sorted({*ours, *theirs}):
+            written, expected = (moles.get((keyword, name), 0.0) for moles in (ours, theirs))
+            margin = _CHARGE_MOL if name == "Charge" else _TRACE_MOL
+            if not math.isclose(written, expected, rel_tol=_RELATIVE, abs_tol=margin):
+                raise InputError(
+                    f"{session.where(keyword, zone.number)}: {keyword} {zone.number} holds {expected:.8g} "
+                    f"mol of {name}, but naapoet's fields can hold only {written:.8g} mol of it. Give the "
+                    "reactants as phases or species of the database, and use -equilibrate for sites."
+                )
+
+    compare(zone, state[np.newaxis])
+    if zone.number != rock.number:
+        return
+    module.fill(zone.number, rock.report, slots=1)
+    if len(rows := module.run("", 1, _MOMENT_S, tight=False)):
+        compare(Zone(zone.number, module.contents(0)), rock.read(rows))
+    elif zone.of("KINETICS"):  # PHREEQC finds the faults of a rate's program only when it runs it.
+        raise InputError(
+            f"{session.where('KINETICS', zone.number)}: KINETICS {zone.number} cannot be run. Correct it, or "
+            f"its RATES.\n  {module.last_error}"
+        )
+
+
+def _moles(zone: Zone) -> dict[tuple[str, str], float]:
+    parts = {"SOLUTION": dissolved(zone.cell["SOLUTION"])}
+    parts |= {keyword: kind.moles(zone) for keyword, kind in KINDS.items()}
+    return {(keyword, name): amount for keyword, moles in parts.items() for name, amount in moles.items()}

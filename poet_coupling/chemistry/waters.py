@@ -1,0 +1,64 @@
+"""The numbered solutions of a case: that they exist, and that cells can exchange them."""
+
+from collections.abc import Collection, Mapping
+
+from poet_coupling.chemistry.rock import SUPPORTED, Zone
+from poet_coupling.chemistry.session import Session
+from poet_coupling.errors import InputError
+
+_NEARLY_A_KILOGRAM = 9e-4  # Reactions in the input make or use this much water, and amounts stay PHREEQC's.
+_SAME_TEMPERATURE_K = 0.01
+_SAME_PRESSURE = 1e-3
+
+
+def numbered_cell(session: Session, number: int, is_zone: bool) -> Zone:
+    cell = session.cell(number)
+    if "SOLUTION" not in cell:
+        key = "grid.zones" if is_zone else "a boundary, well or fixed cell"
+        raise InputError(
+            f"{session.path}: there is no SOLUTION {number}, which {key} of the case names. "
+            "Define it there, or name a solution that exists."
+        )
+    for keyword in cell.keys() - {"SOLUTION", *SUPPORTED} if is_zone else ():
+        raise InputError(
+            f"{session.where(keyword, number)}: zone {number} holds {keyword} {number}, which naapoet does "
+            f"not support. A zone may hold {', '.join(SUPPORTED)}. Give the {keyword} another number or "
+            "DELETE it."
+        )
+    zone = Zone(number, cell)
+    if not 0.9 <= (water := zone.solution.number("mass_water")) <= 1.1:
+        raise InputError(
+            f"{session.where('SOLUTION', number, 'water')}: SOLUTION {number} holds {water:.3g} kg of water, "
+            "but a cell holds 1 kg. Set -water 1, and give the reactants per kg of pore water."
+        )
+    return zone
+
+
+def kilograms(zone: Zone) -> float:
+    """What PHREEQC's amounts are divided by, to be per kg of initial pore water."""
+    water = zone.solution.number("mass_water")
+    return water if abs(water - 1) > _NEARLY_A_KILOGRAM else 1.0
+
+
+def refuse_other_conditions(session: Session, cells: Mapping[int, Zone], zones: Collection[int]) -> None:
+    """A cell keeps its zone's temperature and pressure, so no water may bring it others.
+
+    Zones may differ in pressure, since that is the rock's and does not move with the water.
+    """
+    first = min(zones)
+    temperature = cells[first].solution.number("temp")
+    pressures = [cells[number].solution.number("pressure") for number in zones]
+    for number, cell in cells.items():
+        if abs((own := cell.solution.number("temp")) - temperature) > _SAME_TEMPERATURE_K:
+            raise InputError(
+                f"{session.where('SOLUTION', number, 'temp')}: SOLUTION {number} has a temperature of "
+                f"{own:g} °C and zone {first} one of {temperature:g} °C, but naapoet does not transport "
+                "heat. Give all the waters of a case the same temp."
+            )
+        own = cell.solution.number("pressure")
+        if all(abs(own - pressure) > _SAME_PRESSURE * pressure for pressure in pressures):
+            raise InputError(
+                f"{session.where('SOLUTION', number, 'press')}: SOLUTION {number} has a pressure of {own:g} "
+                f"atm and zone {first} one of {cells[first].solution.number('pressure'):g} atm, but a cell "
+                "keeps its zone's pressure. Give the solution the -pressure of the zone that it enters."
+            )
