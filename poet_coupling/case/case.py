@@ -67,6 +67,8 @@ class Case:
 
     def fingerprint(self) -> dict[str, str]:
         """A digest of each key's content. The number of steps is left out, so that a run can be extended."""
+        from poet_coupling.chemistry.digests import file_digest
+
         settings = {
             "grid.cells": self.grid.cells,
             "grid.size": self.grid.size,
@@ -79,10 +81,10 @@ class Case:
             "time.step": self.time.step,
             "time.save_every": self.time.save_every,
         } | {key: values.digest for key, values in self.arrays.items()}
-        contents = {key: json.dumps(value, sort_keys=True).encode() for key, value in settings.items()}
-        for key, path in self.chemistry:
-            contents[f"chemistry.{key}"] = b"\n".join(path.read_bytes().splitlines())
-        return {key: hashlib.sha256(content).hexdigest() for key, content in contents.items()}
+        return {
+            key: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+            for key, value in settings.items()
+        } | {f"chemistry.{key}": file_digest(path) for key, path in self.chemistry}
 
     def coarsened(self, factor: float) -> "Case":
         """The same problem on a grid about `factor` times coarser along each axis."""

@@ -15,6 +15,15 @@ DEFINITION_KEYWORDS = (
 )  # fmt: skip
 """Those that define species, phases and rates, as a database does."""
 
+WITHOUT_LINES = ("END", "DATABASE", "USE", "SAVE", "COPY")
+"""PHREEQC skips the lines below these, up to the next keyword."""
+
+KINETICS_OPTIONS = (
+    "tol", "m", "m0", "parms", "formula", "steps", "step_divide", "parameters", "runge-kutta", "runge_kutta",
+    "rk", "bad_step_max", "cvode", "cvode_steps", "cvode_order", "time_steps",
+)  # fmt: skip
+"""In the order in which PHREEQC tries them on an abbreviation."""
+
 _OTHERS = (
     "END", "TITLE", "DATABASE", "SOLUTION_SPREAD", "USE", "SAVE", "COPY", "DELETE", "RUN_CELLS", "ADVECTION",
     "TRANSPORT", "INCREMENTAL_REACTIONS", "INVERSE_MODELING", "KNOBS", "DUMP", "PRINT", "SELECTED_OUTPUT",

@@ -1,10 +1,14 @@
-"""Lines that PHREEQC would misread without a word, or crash on, and where its own errors lie."""
+"""From the user's statements to those that PHREEQC is given. What it would misread or crash on is refused."""
 
-import math
+import difflib
+import itertools
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
-from poet_coupling.chemistry.script import Block, Statement
+from poet_coupling.chemistry.keywords import CELL_KEYWORDS, KEYWORDS, WITHOUT_LINES
+from poet_coupling.chemistry.numerals import NUMBER, defined_names, respelled
+from poet_coupling.chemistry.script import Block, Statement, blocks, programs, spread_columns
 from poet_coupling.errors import InputError
 
 LONGEST_WORD = 200
@@ -12,66 +16,156 @@ LONGEST_LINE = 4000
 MOST_CELLS = 1_000_000
 HIGHEST_NUMBER = 899_999_998
 
-_AMOUNT_AT = {"SOLUTION": 1, "EXCHANGE": 1, "SURFACE": 1, "KINETICS": 1, "EQUILIBRIUM_PHASES": 2}
-_MAY_BE_NEGATIVE = re.compile(r"-.*|ph|pe|temp\w*|alk\w*|potential", re.IGNORECASE)
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
+_AMOUNT_AT = {"SOLUTION": 1, "EXCHANGE": 1, "SURFACE": 1, "GAS_PHASE": 1, "EQUILIBRIUM_PHASES": 2}
+_MAY_BE_NEGATIVE = re.compile(r"-.*|ph|pe|temp\w*|alk\w*|potential|\d+[a-z]{1,2}")
+_NEEDS_NUMBER = re.compile(r"temp\w*|water|press\w*|potential")
+_UNIT = re.compile(r"(m|u|milli|micro)?(mol(es?)?|g(rams?)?|eq(uiv(alents?)?)?)/(l|kg[swh]).*|pp[tmb]")
+_MICRO = ("\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}", "\N{REPLACEMENT CHARACTER}")
+_NAME_ASKED_FOR = re.compile(
+    r"""\b(SI|SR|CALC_VALUE)\s*\(\s*["']([^"']*)["']\s*\)|\bREM\b.*""", re.IGNORECASE
+)
+_ONLY_WRITE = ("DUMP", "INVERSE_MODELING")
 
 
-def refuse_long_lines(script: Iterable[Statement]) -> None:
+def screened(database: Sequence[Statement], script: Sequence[Statement]) -> tuple[list[Block], list[Block]]:
+    """The blocks of both, with numbers that PHREEQC reads whole, and with nothing that writes a file.
+
+    A database ends at its first END, as it does for PHREEQC.
+    """
+    for statements in (database, script):
+        _refuse_long_lines(statements)
+        _refuse_misspelt_keywords(statements)
+    parts = [
+        [block for block in blocks(part) if block.keyword not in _ONLY_WRITE] for part in (database, script)
+    ]
+    parts[0] = list(itertools.takewhile(lambda block: block.keyword != "END", parts[0]))
+    names = defined_names(parts[0] + parts[1])
+    tables, given = ([_quiet(respelled(block, names)) for block in part] for part in parts)
+    isotopes = {
+        words[1].lower().partition("(")[0]
+        for block in tables + given
+        if block.keyword == "ISOTOPES"
+        for words in block.lines
+        if words[1:]
+    }
+    for block in tables + given:
+        _refuse_high_numbers(block)
+        for statement, keyword, words in _entries(block):
+            for fault in _value_faults(keyword, [word.lower() for word in words], isotopes):
+                raise statement.error(fault)
+    _refuse_unknown_names_in_rates(tables + given)
+    return tables, given
+
+
+def stray_lines(script: Iterable[Statement], also: Sequence[str] = ()) -> Iterator[Statement]:
+    """Those that belong to no keyword, which PHREEQC skips, and those under the keywords in `also`."""
+    keyword = "END"
+    for statement in script:
+        keyword = statement.keyword or keyword
+        if statement.words and not statement.keyword and keyword in (*WITHOUT_LINES, *also):
+            yield statement
+
+
+def _refuse_long_lines(script: Iterable[Statement]) -> None:
     """PHREEQC copies words into buffers of a fixed size."""
     for text, words, place, _ in script:
-        if len(text) > LONGEST_LINE or max(map(len, words), default=0) > LONGEST_WORD:
+        if len(text) > LONGEST_LINE or (len(text) > LONGEST_WORD < max(map(len, words), default=0)):
             raise InputError(
                 f"{place} is too long for PHREEQC. Keep a line to {LONGEST_LINE:,} "
                 f"characters, and a word to {LONGEST_WORD}."
             )
 
 
-def screen(script: Iterable[Block]) -> None:
-    """Refuse the first faulty number among the solutions and reactants of an input."""
-    for block in script:
-        for fault in _heading_faults(block.keyword, block.opening.words):
-            raise block.opening.error(fault)
-        for statement in block.statements:
-            for fault in _value_faults(block.keyword, statement.words):
-                raise statement.error(fault)
+def _refuse_misspelt_keywords(script: Iterable[Statement]) -> None:
+    """Under these keywords PHREEQC takes a misspelt one for a stray line, and skips its whole block."""
+    for statement in stray_lines(script, also=("TITLE", "SOLUTION_SPREAD")):
+        word, number = statement.words[0], "".join(statement.words[1:2])
+        is_heading = number[:1].isdigit() or (word.isupper() and not number) or word[-1].isdigit()
+        if is_heading and "\t" not in statement.text.strip() and len(word) > len("title"):
+            for close in difflib.get_close_matches(word.upper().rstrip("0123456789-"), KEYWORDS, 1, 0.85):
+                raise statement.error(
+                    f"this is no keyword, so PHREEQC would skip the lines below it. Write {KEYWORDS[close]} "
+                    "and a blank, or put # before it"
+                )
 
 
-def located(errors: str, script: Sequence[Statement]) -> str:
-    """PHREEQC's first errors, with the place of the line that they quote or name."""
-    lines = {" ".join(s.words): s.place for s in reversed(script) if s.words}
-    firsts = {words.partition(" ")[0]: line for words, line in lines.items()}
-    told = []
-    for error in dict.fromkeys(" ".join(error.split()) for error in errors.splitlines() if error.strip()):
-        error = error.removeprefix("ERROR: ")
-        place = lines.get(error) or firsts.get(error.partition(", ")[2].rstrip("."))
-        told.append(f"  {f'{place}: ' if place else ''}{error[:200]}")
-    return "\n".join(told[:6])
-
-
-def _heading_faults(keyword: str, words: list[str]) -> Iterator[str]:
-    if keyword in ("TITLE", "COMMENT", "DATABASE"):
-        return
-    for word in words[1:4] if keyword in ("COPY", "SAVE") else words[1:2]:
-        if numbers := re.fullmatch(r"(\d+)(?:-(\d+))?", word):
-            first, last = int(numbers[1]), int(numbers[2] or numbers[1])
-            if last > HIGHEST_NUMBER or last - first >= MOST_CELLS:
-                yield f"use numbers up to {HIGHEST_NUMBER:,}, and at most {MOST_CELLS:,} in a range"
-
-
-def _value_faults(keyword: str, words: list[str]) -> Iterator[str]:
-    if keyword not in _AMOUNT_AT:
-        return
-    for word in (word.lower() for word in words[1:]):
-        if re.fullmatch(r"[-+]?\d+,\d+(e[-+]?\d+)?", word):
-            yield f"PHREEQC would read {word} as {word.partition(',')[0]}. Write a decimal point"
-        if word.lstrip("+-") in ("nan", "inf") or (re.fullmatch(_NUMBER, word) and math.isinf(float(word))):
-            yield "a value is not finite. Give a number"
-        if word.startswith(("\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}", "\N{REPLACEMENT CHARACTER}")):
-            yield "PHREEQC knows only ASCII here. Write u for micro, as in umol/kgw"
-    name, amount = words[0].lower(), "".join(words[_AMOUNT_AT[keyword] :][:1]).lower()
-    is_amount = (
-        name.lstrip("-") in ("m", "m0") if keyword == "KINETICS" else not _MAY_BE_NEGATIVE.fullmatch(name)
+def _refuse_unknown_names_in_rates(script: Sequence[Block]) -> None:
+    """PHREEQC gives a saturation index of -99.99, or a value of 0, for a name that it does not know."""
+    phases, used = (
+        {words[0].lower() for block in script if block.keyword == keyword for words in block.lines}
+        for keyword in ("PHASES", "KINETICS")
     )
-    if is_amount and re.fullmatch(_NUMBER, amount) and float(amount) < 0:
+    functions = programs(script, "CALCULATE_VALUES")
+    for rate in (rate for name, rate in programs(script, "RATES").items() if name in used):
+        for statement in rate.statements:
+            for function, name in _NAME_ASKED_FOR.findall(statement.text):
+                if function and name.lower() not in (functions if "_" in function else phases):
+                    raise statement.error(
+                        f"the rate {rate.name} asks for {name}, which neither the input nor the database "
+                        "defines. Correct the name, or define it"
+                    )
+
+
+def _quiet(block: Block) -> Block:
+    """Without stray lines, files, and a limit on warnings, some of which are reasons to refuse the input."""
+    body = block.statements
+    if block.keyword in WITHOUT_LINES:
+        body = []
+    elif block.keyword == "SELECTED_OUTPUT":
+        body = [statement for statement in body if not statement.option(("file",))]
+    elif block.keyword == "PRINT":
+        body = [statement for statement in body if not statement.option(("warning", "warnings"))]
+    elif block.keyword == "TRANSPORT" and any(re.match(r"(?i)-?du", words[0]) for words in block.lines):
+        body = [*body, body[-1].reworded(f"-dump {os.devnull}")]
+    return Block(block.opening, body)
+
+
+def _refuse_high_numbers(block: Block) -> None:
+    is_numbered = block.keyword.startswith((*CELL_KEYWORDS, "COPY", "SAVE", "SELECTED_OUTPUT", "USER_PUNCH"))
+    if is_numbered and (block.numbers[-1] > HIGHEST_NUMBER or len(block.numbers) > MOST_CELLS):
+        raise block.opening.error(
+            f"use numbers up to {HIGHEST_NUMBER:,}, and at most {MOST_CELLS:,} in a range"
+        )
+
+
+def _entries(block: Block) -> Iterator[tuple[Statement, str, list[str]]]:
+    """Lines of values. A cell of SOLUTION_SPREAD counts as the line of SOLUTION that it stands for."""
+    if block.keyword in (*CELL_KEYWORDS, "TRANSPORT", "ADVECTION"):
+        yield from ((statement, block.keyword, statement.words) for statement in block.statements)
+    for statement, columns in spread_columns(block) if block.keyword == "SOLUTION_SPREAD" else ():
+        if columns is None:
+            yield statement, "SOLUTION", statement.words
+        elif any(map(NUMBER.fullmatch, statement.words)):
+            for column, cell in zip(columns, statement.text.split("\t"), strict=False):
+                if column and not column.lower().startswith("desc"):
+                    yield statement, "SOLUTION", [column, *cell.split()]
+
+
+def _value_faults(keyword: str, words: list[str], isotopes: Set[str]) -> Iterator[str]:
+    name, values = words[0], words[1:]
+    if any(word.lstrip("+-") in ("nan", "inf", "infinity") for word in values):
+        yield "a value is not finite. Give a number"
+    if any(word.startswith(_MICRO) and word[1:] != "c" for word in values):
+        yield "PHREEQC knows only ASCII here. Write u for micro, as in umol/kgw"
+    if (
+        keyword == "SOLUTION"
+        and _NEEDS_NUMBER.fullmatch(name.lstrip("-"))
+        and not NUMBER.match([*values, "0"][0])
+    ):
+        yield f"PHREEQC would skip this {name.lstrip('-')}. Give a number"
+    if (
+        keyword == "SOLUTION"
+        and name.lstrip("-") in ("unit", "units")
+        and values
+        and not _UNIT.fullmatch(values[0])
+    ):
+        yield "PHREEQC knows no such unit. Write it as mmol/kgw, mg/L, mg/kgs or ppm"
+    if keyword == "KINETICS":
+        amounts = values[:1] if name.lstrip("-") in ("m", "m0") else []
+    else:
+        base = name.partition("(")[0]
+        is_amount = keyword in _AMOUNT_AT and base not in isotopes and not _MAY_BE_NEGATIVE.fullmatch(base)
+        first = _AMOUNT_AT[keyword] if is_amount else len(words)
+        amounts = words[first : first + 1 + (keyword == "EQUILIBRIUM_PHASES")]
+    if any(NUMBER.fullmatch(amount) and float(amount) < 0 for amount in amounts):
         yield "an amount is negative. Give 0 or more"

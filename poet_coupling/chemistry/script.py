@@ -16,6 +16,11 @@ MOST_INCLUDES = 1000
 DEEPEST_INCLUDE = 100
 
 _INCLUDES = ("include$", "include_file")
+_SPREAD_DEFAULT = re.compile(
+    r"\s*(-[a-z]|(units?|redox|dens|density)\s+\S+\s*$"
+    r"|(temp|temperature|dens|density|ph|pe|water|press|pressure|isotope\w*|uncertaint\w+)\s+[-+.]*\d)",
+    re.IGNORECASE,
+)
 
 
 class Place(NamedTuple):
@@ -199,6 +204,17 @@ def blocks(script: str | Iterable[Statement]) -> list[Block]:
     return found
 
 
+def spread_columns(block: Block) -> Iterator[tuple[Statement, list[str] | None]]:
+    """Each line of a SOLUTION_SPREAD, with the headings above it. An option has None, and the headings []."""
+    columns: list[str] = []
+    for statement in block.statements:
+        if _SPREAD_DEFAULT.match(statement.text):
+            yield statement, None
+        else:
+            yield statement, columns
+            columns = columns or [heading.strip() for heading in statement.text.split("\t")]
+
+
 def digest(lines: Iterable[list[str]]) -> str:
     """A fingerprint of lines that ignores spacing, letter case and anything outside ASCII."""
     text = "\n".join(" ".join(words) for words in lines).lower()
@@ -230,11 +246,3 @@ def block_programs(block: Block) -> list[Program]:
         elif found:
             found[-1].statements.append(statement)
     return found
-
-
-def basic_programs(script: Iterable[Block], keyword: str) -> dict[str, str]:
-    """The text of `programs`, without its REMs."""
-    return {
-        name: "".join(re.split(r"(?i)\brem\b", " ".join(line.words))[0] + "\n" for line in program.statements)
-        for name, program in programs(script, keyword).items()
-    }

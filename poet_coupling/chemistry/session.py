@@ -1,15 +1,15 @@
 """The user's input, run to its end, and the questions that can then be put to PHREEQC."""
 
-import contextlib
-from collections.abc import Sequence
-from pathlib import Path
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import phreeqc
-
-from poet_coupling.chemistry.keywords import KEYWORDS
-from poet_coupling.chemistry.screening import located, refuse_long_lines, screen
-from poet_coupling.chemistry.script import Block, Statement, blocks, read_statements, text_of
+from poet_coupling.chemistry.interpreter import Interpreter
+from poet_coupling.chemistry.keywords import DEFINITION_KEYWORDS, KEYWORDS
+from poet_coupling.chemistry.messages import located, refuse_substitutes, whole_warnings
+from poet_coupling.chemistry.screening import screened, stray_lines
+from poet_coupling.chemistry.script import Block, Statement, blocks, read_statements, spread_columns, text_of
 from poet_coupling.errors import InputError
 
 SCRATCH = 900_000_000
@@ -19,36 +19,54 @@ _OWN_TRANSPORT = "The input has its own transport, so the case starts where that
 
 
 class Session:
-    """A PHREEQC instance that holds whatever the input left behind. `part` is run in the input's place."""
+    """A PHREEQC instance that holds whatever the input left behind. `part` is run in the input's place.
 
-    def __init__(self, database: Path, script: Path, part: str | None = None) -> None:
+    The blocks and texts are those that PHREEQC is given: they need no other file, and write none.
+    """
+
+    def __init__(self, database: Path, script: Path, part: Sequence[Statement] | None = None) -> None:
         self.database = database
         self.path = script
-        tables, whole = read_statements(database), read_statements(script)
-        refuse_long_lines([*tables, *whole])
-        screen(blocks(whole))
-        self.database_text = text_of(tables)
-        self.script_text = text_of(whole) if part is None else part
-        self.database_blocks = blocks(tables)
-        self.script_blocks = blocks(whole if part is None else part)
-        self._phreeqc = phreeqc.Phreeqc()
-        with contextlib.chdir(database.parent):
-            if self._phreeqc.LoadDatabaseString(self.database_text):
-                raise InputError(
-                    f"{database}: PHREEQC cannot load this database. Correct it, or name another.\n"
-                    + self.errors(tables)
-                )
-        with contextlib.chdir(script.parent):
-            if self._phreeqc.RunString(self.script_text):
-                raise InputError(
-                    f"{script}: PHREEQC refuses this input with the database {database.name}. "
-                    f"Correct it, or name another database.\n{self.errors(whole)}"
-                )
-        lines = self._phreeqc.GetWarningString().splitlines()
-        self.warnings = [line.removeprefix("WARNING:").strip() for line in lines if "WARNING:" in line]
+        self._phreeqc = Interpreter()
+        written = read_statements(script) if part is None else part
+        tables = read_statements(database)
+        self.database_blocks, self.script_blocks = screened(tables, written)
+        self.database_text, self.script_text = _text(self.database_blocks), _text(self.script_blocks)
+        self._last = self._phreeqc.load_database(self.database_text)
+        if self._last.failed:
+            raise InputError(
+                f"{database}: PHREEQC cannot load this database. Correct it, or name another.\n"
+                + located(self._last.errors, self.database_blocks)
+            )
+        self.run("PRINT\n-warnings -1")
+        printed = (s for b in self.script_blocks if b.keyword == "USER_PRINT" for s in b.statements)
+        self._last = self._phreeqc.run(self.script_text, prints=any("PUT" in s.text.upper() for s in printed))
+        warnings = list(dict.fromkeys(whole_warnings(self._last.warnings)))
+        for warning in warnings:
+            refuse_substitutes(warning, self.script_blocks)
+        if self._last.failed:
+            raise InputError(
+                f"{script}: PHREEQC refuses this input with the database {database.name}. "
+                f"Correct it, or name another database.\n{self.errors()}"
+            )
+        told = [warning for warning in warnings if not warning.startswith("DATABASE")]
+        self.warnings = [*self._own_warnings(tables, written), *told]
+
+    def _own_warnings(self, tables: Sequence[Statement], written: Sequence[Statement]) -> Iterator[str]:
+        after_end = itertools.dropwhile(lambda statement: statement.keyword != "END", tables)
+        if unread := next((s for s in after_end if s.keyword in DEFINITION_KEYWORDS), None):
+            yield f"{unread.place}: {unread.keyword} comes after the database's END, and is not read."
+        if stray := list(stray_lines(written)):
+            more = f", as are {len(stray) - 1} more" if stray[1:] else ""
+            yield f"{stray[0].place} belongs to no keyword and is skipped{more}."
+        for block in self.script_blocks:
+            named = (
+                PureWindowsPath(" ".join(block.heading).strip('"')) if block.keyword == "DATABASE" else None
+            )
+            if named and named.stem.lower() != self.database.stem.lower():
+                yield f"{block.place} names the database {named.name}, but {self.database.name} is used."
         if {"TRANSPORT", "ADVECTION"} & {block.keyword for block in self.script_blocks}:
-            self.warnings.append(_OWN_TRANSPORT)
-        self._phreeqc.SetDumpStringOn(True)
+            yield _OWN_TRANSPORT
 
     def where(self, keyword: str, number: int, name: str = "") -> str:
         """The file and line that last define, save or copy a part of a cell, to start a message with.
@@ -64,13 +82,21 @@ class Session:
                     s for s in block.statements if s.words[0].lower().lstrip("-").startswith(name.lower())
                 )
                 return str(next(named, block).place if name else block.place)
+            if kind == "SOLUTION_SPREAD" and keyword == "SOLUTION":
+                for row, columns in spread_columns(block):
+                    cells = dict(zip(map(str.lower, columns or ()), row.text.split("\t"), strict=False))
+                    if (
+                        "number" in cells
+                        and number in Block(row.reworded(f"SOLUTION {cells['number']}")).numbers
+                    ):
+                        return str(row.place)
         return str(self.path)
 
     def cells(self) -> dict[int, dict[str, Block]]:
         """What `cell` gives, for every number in use."""
         self.run("DUMP\n-all\n-append false")
         found: dict[int, dict[str, Block]] = {}
-        for block in blocks(self._phreeqc.GetDumpString()):
+        for block in blocks(self._last.dump):
             if block.keyword.endswith("_RAW") and block.heading[0].isdigit():
                 found.setdefault(int(block.heading[0]), {})[block.keyword.removesuffix("_RAW")] = block
         return dict(sorted(found.items()))
@@ -78,25 +104,30 @@ class Session:
     def cell(self, number: int) -> dict[str, Block]:
         """Everything that bears a number, in PHREEQC's raw form, by keyword."""
         self.run(f"DUMP\n-cells {number}\n-append false")
-        dumped = blocks(self._phreeqc.GetDumpString())
-        return {block.keyword[:-4]: block for block in dumped if block.keyword.endswith("_RAW")}
+        return {
+            block.keyword[:-4]: block for block in blocks(self._last.dump) if block.keyword.endswith("_RAW")
+        }
 
     def punch(self, program: str, setting: str) -> list[Any]:
         self.run(
             f"PRINT\n-selected_output true\nSELECTED_OUTPUT {SCRATCH}\n-reset false\n"
             f"USER_PUNCH {SCRATCH}\n-start\n{program}\n-end\n{setting}"
         )
-        self._phreeqc.SetCurrentSelectedOutputUserNumber(SCRATCH)
-        row = [column[-1] for column in self._phreeqc.GetSelectedOutput().values()]
-        return [value for value in row if value is not None]
+        return [value for value in self._last.row if value is not None]
 
     def fails(self, text: str) -> bool:
         """Run more input, and say whether PHREEQC found errors."""
-        return bool(self._phreeqc.RunString(text + "\nEND\n"))
+        self._last = self._phreeqc.run(text + "\nEND\n", SCRATCH)
+        return self._last.failed
 
     def run(self, text: str) -> None:
         if self.fails(text):
             raise InputError(f"{self.path}: PHREEQC cannot use what this input defines.\n{self.errors()}")
 
-    def errors(self, script: Sequence[Statement] = ()) -> str:
-        return located(self._phreeqc.GetErrorString(), script)
+    def errors(self) -> str:
+        """Those of the last run."""
+        return located(self._last.errors, self.script_blocks)
+
+
+def _text(script: Sequence[Block]) -> str:
+    return text_of(s._replace(comment="") for block in script for s in (block.opening, *block.statements))

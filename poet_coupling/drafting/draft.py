@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from poet_coupling.case.faults import Fault
 from poet_coupling.case.files import find_database
 from poet_coupling.chemistry.rock import SUPPORTED, components
-from poet_coupling.chemistry.script import Block, digest, read_statements
+from poet_coupling.chemistry.script import Block, digest, read_statements, statements
 from poet_coupling.chemistry.session import Session
 from poet_coupling.drafting.case_text import case_text
 from poet_coupling.drafting.plan import Plan, make_plan
@@ -34,7 +34,7 @@ def draft_case(path: Path, target: Path, database_name: Path | None = None, bloc
     script = passages(read_statements(path))
     plan = make_plan(path, script, block)
     database = _database(path, script, database_name)
-    cells = Session(database, path, plan.chemistry).cells()
+    cells = Session(database, path, list(statements(plan.chemistry))).cells()
     zones = _column_zones(path, plan, cells) if plan.source else _placeholder_zones(path, plan, cells)
     ends = [*plan.end_solutions[0], *plan.end_solutions[1]]
     additions = _deletions(plan, cells, [*zones, *ends] if plan.equilibrates else zones)

@@ -212,7 +212,7 @@ def test_any_block_gives_a_sound_column_or_a_value_error(words):
 def test_init_keeps_the_input_and_earlier_work(naapoet, tmp_path):
     script = tmp_path / 'l\'été "2".pqi'
     script.write_bytes(
-        saved := f"# 25 °C\n{WATERS}SOLUTION 30\nZz 1\n{COLUMN}-stagnant 1".replace("\n", "\r\n").encode(
+        saved := f"# 25 °C\n{WATERS}SOLUTION 30\nZz 0\n{COLUMN}-stagnant 1".replace("\n", "\r\n").encode(
             "cp1252"
         )
     )

@@ -1,0 +1,89 @@
+"""PHREEQC in a process of its own, which works in a scratch folder.
+
+PHREEQC writes error.inp wherever it runs when a reaction fails, and no option stops it. This file is also
+that process's program, so it imports nothing of the package.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Outcome(NamedTuple):
+    """What PHREEQC says about a piece of input. `row` is the last of the selected output asked for."""
+
+    failed: bool
+    errors: str
+    warnings: str = ""
+    dump: str = ""
+    row: Any = ()
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="naapoet-", ignore_cleanup_errors=True)
+        paths = [str(Path(entry).absolute()) for entry in sys.path]
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", __file__, *paths],
+            cwd=folder.name,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        weakref.finalize(self, _end, self._process, folder)
+
+    def load_database(self, text: str) -> Outcome:
+        return self._call("LoadDatabaseString", text, None, False)
+
+    def run(self, text: str, selected_output: int | None = None, prints: bool = False) -> Outcome:
+        """USER_PRINT is run only if PHREEQC `prints`."""
+        return self._call("RunString", text, selected_output, prints)
+
+    def _call(self, *request: str | int | None) -> Outcome:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests and answers  # noqa: PT018
+        with contextlib.suppress(OSError):
+            requests.write(json.dumps(request).encode() + b"\n")
+            requests.flush()
+        if (answer := answers.readline()).endswith(b"\n"):
+            return Outcome(*json.loads(answer))
+        return Outcome(True, f"PHREEQC crashed, or ran out of memory (exit status {self._process.wait()}).")
+
+
+def _end(process: "subprocess.Popen[bytes]", folder: "tempfile.TemporaryDirectory[str]") -> None:
+    with contextlib.suppress(OSError), process:
+        process.kill()
+    folder.cleanup()
+
+
+def _serve() -> None:
+    sys.path[:] = sys.argv[1:]
+    import phreeqc
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever PHREEQC prints is no answer.
+    instance = phreeqc.Phreeqc()
+    for request in sys.stdin.buffer:
+        method, text, selected_output, prints = json.loads(request)
+        instance.SetDumpStringOn(True)
+        instance.SetOutputStringOn(prints)
+        failed, row = bool(getattr(instance, method)(text)), []
+        if selected_output is not None and not failed:
+            instance.SetCurrentSelectedOutputUserNumber(selected_output)
+            row = [column[-1] for column in instance.GetSelectedOutput().values() if column]
+        dump = instance.GetDumpString() if "DUMP" in text else ""
+        outcome = Outcome(failed, instance.GetErrorString(), instance.GetWarningString(), dump, row)
+        answers.write(json.dumps(outcome).encode() + b"\n")
+        answers.flush()
+
+
+if __name__ == "__main__":
+    _serve()
