@@ -18,6 +18,7 @@ from naa_offload.protocol.mrsp import MAX_MESSAGE_BYTES, MAX_REGIONS, Buffer
 _RECEIVES = 3  # the set-up message, and two immediates: a receive is always posted before it is needed
 _SENDS = 2 * MAX_REGIONS
 _SEND_SECONDS = 5
+_ECN = 0x02  # in the type of service: switches may mark packets where they would drop them
 
 
 class QueuePairLink:
@@ -126,7 +127,12 @@ class QueuePairLink:
 
     def _enter(self, *states: int) -> None:
         for state in states:
-            self._pair.modify(*self._id.init_qp_attr(state))
+            attributes, mask = self._id.init_qp_attr(state)
+            if state == verbs.QPS_RTR:  # pyverbs cannot give the connection manager a type of service
+                path = attributes.ah_attr
+                path.traffic_class |= _ECN
+                attributes.ah_attr = path
+            self._pair.modify(attributes, mask)
 
     def _register(self, array: np.ndarray, access: int) -> Any:
         return self._own(self._verbs.mr.MR(self._domain, array.size, access, address=array.ctypes.data))

@@ -13,7 +13,6 @@ from naa_offload.links.link import milliseconds_until
 from naa_offload.links.queue_pair import QueuePairLink
 
 ACK_TIMEOUT = 12  # 4.096 us times 2 to this power, or 17 ms, before a packet is sent again
-TYPE_OF_SERVICE = 0x02  # ECN: switches may mark packets where they would drop them
 _EPHEMERAL_PORTS = range(32768, 61000)
 
 
@@ -50,7 +49,6 @@ class RdmaClientLink(QueuePairLink):
                 raise NaaError(unreachable) from error
             self._expect(verbs.ADDR_RESOLVED, deadline, unreachable)
             self._id.set_option(verbs.OPTION_ID, verbs.OPTION_ID_ACK_TIMEOUT, ACK_TIMEOUT, 1)
-            self._id.set_option(verbs.OPTION_ID, verbs.OPTION_ID_TOS, TYPE_OF_SERVICE, 1)
             self._id.resolve_route()
             self._expect(verbs.ROUTE_RESOLVED, deadline, unreachable)
             self._id.connect(self._make_queue_pair())
