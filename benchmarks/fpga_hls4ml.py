@@ -19,7 +19,7 @@ from surrogates.model_file import read_model
 def simulated(role: Path, inputs: np.ndarray) -> np.ndarray:
     """Inputs and outputs have one row a cell."""
     graph = ModelWrapper(str(role / "model.onnx"))
-    config = hls4ml.utils.config_from_onnx_model(graph, "name", "Vitis", default_precision="fixed<40,8>")
+    config = hls4ml.utils.config_from_onnx_model(graph, "name", "Vitis")
     config["LayerName"] |= json.loads((role / "hls4ml.json").read_text())
     with tempfile.TemporaryDirectory() as folder:
         project = hls4ml.converters.convert_from_onnx_model(graph, folder, backend="Vitis", hls_config=config)

@@ -12,7 +12,7 @@ from naa_offload.integers import RoundedEnsemble, reference
 from naa_offload.protocol.functions import Function
 from naa_offload.role.design import Stream
 from naa_offload.role.performance import Plan
-from naa_offload.role.qonnx_graph import hls4ml_settings, qonnx_graph
+from naa_offload.role.qonnx_graph import qonnx_graph
 from naa_offload.role.top import write_verilog
 from naa_offload.role.vectors import trial_cells
 
@@ -28,7 +28,7 @@ def package(
     networks, design, rng = ensemble.networks, plan.design, np.random.default_rng(0)
     typical = ensemble.encode(rng.choice(sample, _VECTORS // 2, axis=1))
     cells = np.vstack([typical, trial_cells(design.shape, _VECTORS // 2, rng)])
-    graph = qonnx_graph(ensemble)
+    graph, settings = qonnx_graph(ensemble)
     return {
         VERILOG: write_verilog(design).encode(),
         "weights.bin": networks.image.tobytes(),
@@ -38,7 +38,7 @@ def package(
         "vectors/cells.hex": _beats(cells, design.load.beat_bytes),
         "vectors/results.hex": _beats(reference(networks, cells), design.store.beat_bytes),
         "model.onnx": graph.SerializeToString(),
-        "hls4ml.json": _json(hls4ml_settings(graph, networks.bits)),
+        "hls4ml.json": _json(settings),
     }
 
 

@@ -18,6 +18,8 @@ class _Graph:
     """Tensors go by name. Names and shapes are as qonnx's clean-up leaves them, which hls4ml relies on."""
 
     def __init__(self, inputs: int) -> None:
+        self.settings: dict[str, Any] = {}
+        """For hls4ml, by layer: each type that it would otherwise take from its default precision."""
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._shapes: dict[str, tuple[int, ...]] = {"global_in": (1, inputs)}
@@ -44,6 +46,11 @@ class _Graph:
         codes = powers / powers.min()
         return self.node(kind, tensor, self.codes(codes, powers.min(), int(np.log2(codes.max())) + 2))
 
+    def configure(self, tensor: str, types: dict[str, str], **settings: Any) -> None:
+        """Give hls4ml these types for the node that makes the tensor. It infers the others."""
+        inferred = dict.fromkeys(("result", "accum", "weight", "scale"), "auto")
+        self.settings[tensor.removesuffix("_out0")] = {"Precision": inferred | types, **settings}
+
     def model(self, result: str) -> onnx.ModelProto:
         self._nodes[-1].output[0], self._shapes["global_out"] = "global_out", self._shapes.pop(result)
         first, *inner, last = (
@@ -63,27 +70,33 @@ class _Graph:
         return name
 
 
-def qonnx_graph(ensemble: RoundedEnsemble) -> onnx.ModelProto:
-    """The members stand side by side in block-diagonal matrices. Values out of range saturate, unflagged."""
+def qonnx_graph(ensemble: RoundedEnsemble) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """The model, and what to merge into the `LayerName` table of hls4ml's configuration.
+
+    The members stand side by side in block-diagonal matrices. Values out of range saturate, unflagged.
+    """
     shape, unit = ensemble.networks.shape, 2.0 ** (1 - ensemble.networks.bits)
     bits, step, graph = shape.bits, ensemble.input_step, _Graph(shape.inputs)
+    graph.configure("global_in", {"result": f"fixed<{bits},{bits + round(np.log2(step))},RND_CONV,SAT_SYM>"})
     tensor = graph.quantised("global_in", step, bits, "ROUND", narrow=True)
     for k, (weights, biases, shifts) in enumerate(ensemble.networks.layers):
         matrix = block_diag(*weights) if k else np.vstack(list(weights))
-        tensor = graph.node("MatMul", tensor, graph.codes(matrix.T, unit, bits))
-        tensor = graph.node("Add", tensor, graph.codes(biases.ravel(), unit * step, 2 * bits))
+        product = graph.node("MatMul", tensor, graph.codes(matrix.T, unit, bits))
+        tensor = graph.node("Add", product, graph.codes(biases.ravel(), unit * step, 2 * bits))
         tensor = graph.with_powers("Mul", tensor, np.ldexp(1 / step, LEAD_BITS - shifts.ravel()))
+        for neighbour in product, tensor:  # hls4ml folds the biases into one of them, and forgets their type.
+            graph.configure(neighbour, {"bias": _exact_type(biases, np.ldexp(unit, LEAD_BITS - shifts))})
         if k < len(shape.widths) - 2:
             tensor, step = _activation(graph, graph.quantised(tensor, unit, bits + 2, "FLOOR"), bits), unit
     tensor = graph.quantised(tensor, unit, bits, "FLOOR", narrow=True)
-    return graph.model(graph.with_powers("Mul", tensor, np.tile(ensemble.output_steps, shape.members) / unit))
+    tensor = graph.with_powers("Mul", tensor, np.tile(ensemble.output_steps, shape.members) / unit)
+    return graph.model(tensor), graph.settings
 
 
-def hls4ml_settings(model: onnx.ModelProto, bits: int) -> dict[str, Any]:
-    """What to merge into hls4ml's configuration by layer name, whose own table of tanh has too few bits."""
-    kind = f"fixed<{bits + segments(bits).guard_bits},1,RND_CONV,SAT_SYM>"
-    table = {"TableSize": 1 << SEGMENT_BITS, "table_t": kind}
-    return {node.name: table for node in model.graph.node if node.op_type == "Tanh"}
+def _exact_type(codes: np.ndarray, steps: np.ndarray) -> str:
+    """A fixed-point type that holds each code times its step, which is a power of two."""
+    whole_bits = int(np.frexp(max(abs(codes * steps).max(), 0.5))[1]) + 1
+    return f"fixed<{whole_bits + max(-round(np.log2(steps.min())), 0)},{whole_bits}>"
 
 
 def _activation(graph: _Graph, argument: str, bits: int) -> str:
@@ -92,9 +105,9 @@ def _activation(graph: _Graph, argument: str, bits: int) -> str:
     unit = 2.0 ** (1 - bits)
 
     def look_up(knot: str) -> str:
-        return graph.quantised(
-            graph.node("Tanh", knot), unit / 2**guard_bits, bits + guard_bits, "ROUND", True
-        )
+        entry, value = f"fixed<{bits + guard_bits},1,RND_CONV,SAT_SYM>", graph.node("Tanh", knot)
+        graph.configure(value, {"result": entry}, TableSize=1 << SEGMENT_BITS, table_t=entry)
+        return graph.quantised(value, unit / 2**guard_bits, bits + guard_bits, "ROUND", True)
 
     if not place_bits:
         return look_up(argument)
