@@ -6,6 +6,10 @@ Each name is imported when it is first used, so that a run with no accelerator l
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from naa_offload.kernel_cache import provide_kernel_cache
+
+provide_kernel_cache()
+
 if TYPE_CHECKING:
     from naa_offload.client.handle import Handle, create
     from naa_offload.client.local import local_naa

@@ -6,6 +6,8 @@ Each name is imported when it is first used, because the command line starts thr
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import naa_offload  # noqa: F401 - it sees to a cache for compiled kernels before any is defined
+
 if TYPE_CHECKING:
     from poet_coupling.api.reactor import Reactor
     from poet_coupling.api.runs import open_results, run
