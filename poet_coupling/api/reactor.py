@@ -1,6 +1,7 @@
 """Accelerated chemistry alone, for a program that does its own transport."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -13,7 +14,7 @@ from naa_offload.inference.interface import InProcessInference
 from poet_coupling.api.states import StateColumns
 from poet_coupling.case import build_case
 from poet_coupling.chemistry import ChemicalSystem
-from poet_coupling.errors import InputError
+from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
 from poet_coupling.parallel.dealing import split
 from poet_coupling.reports import Accounts
@@ -22,7 +23,7 @@ from poet_coupling.simulation.options import Options
 from poet_coupling.simulation.runner import save_model
 from poet_coupling.simulation.setup import starting_model
 from poet_coupling.simulation.simulation import negligible_amounts
-from poet_coupling.simulation.solver import Solver
+from poet_coupling.simulation.solver import REMEDY, Solver
 from poet_coupling.simulation.twin import Twin
 from surrogates.budget import Budget
 from training.learner import Learner
@@ -65,10 +66,12 @@ class Reactor:
         }
         case = build_case(tables, "Reactor")
         system = ChemicalSystem(case.chemistry.database, case.chemistry.input, case.zone_numbers, solutions)
+        for warning in dict.fromkeys(system.input_warnings):
+            warnings.warn(warning, stacklevel=2)
         layout, self._system, self._time_step = system.layout, system, case.time.step
         table = np.array([system.initial_states[number] for number in case.zone_numbers]).T
         self._initial = table.take(np.searchsorted(case.zone_numbers, case.zones(world)), axis=1)
-        self._columns = StateColumns(layout, self._initial[layout.rock])
+        self._columns = StateColumns(layout, self._initial)
         self._grid = case.grid
         self._solver = Solver(system, case.grid, case.time.step, world, _Unmetered())
         self._budget = Budget(layout, tolerance, negligible_amounts(case, layout), case.time.steps)
@@ -130,13 +133,22 @@ class Reactor:
         columns, twin = self._columns.parted(states)
         twin[layout.solid] = np.maximum(twin[layout.solid] + self._twin_excess, 0.0)
         self._solver.step += 1
+        before = columns.copy()
         if np.isclose(dt, self._time_step, rtol=1e-9, atol=0):
             with self._threads.limit(limits=1):
                 twin = self._accelerate(columns, twin)
         else:
             self._solve(columns, twin, dt)
+        self._check_balance(before, columns)
         self._twin_excess = twin[layout.solid] - columns[layout.solid]
         return self._columns.joined(columns, twin)
+
+    def _check_balance(self, before: np.ndarray, after: np.ndarray) -> None:
+        balance, step = self._solver.balance, self._solver.step
+        old, new = (self._system.layout.inventory(columns.sum(axis=1)) for columns in (before, after))
+        if (element := balance.close_step(new - old, old, before.shape[1])) is not None:
+            fault = balance.fault_in_step(element, (new - old)[element], before, after, step, "chemistry")
+            raise RunError(f"{fault}. {REMEDY}")
 
     def _accelerate(self, columns: np.ndarray, twin: np.ndarray) -> np.ndarray:
         """React `columns` in place, and return the twin, which equals them until a network is used."""

@@ -1,17 +1,18 @@
 """Whole runs, and their results as xarray."""
 
-import json
 import os
+import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import xarray
 
 from poet_coupling.case import Case, load_case
-from poet_coupling.parallel.launch import join_job
+from poet_coupling.parallel.launch import ending_together, join_job
 from poet_coupling.results import Results
-from poet_coupling.results.folder import SUMMARY
+from poet_coupling.results.folder import RESULTS, read_summary
 from poet_coupling.results.storage import together
 
 
@@ -19,25 +20,26 @@ def run(
     case: Case | str | os.PathLike[str],
     folder: str | os.PathLike[str],
     *,
-    chemistry: Literal["exact", "cache", "surrogate"] = "surrogate",
-    tolerance: float = 0.01,
+    chemistry: Literal["exact", "cache", "surrogate"] | None = None,
+    tolerance: float | None = None,
     model: str | os.PathLike[str] | None = None,
-    frozen: bool = False,
+    frozen: bool | None = None,
     naa: str | Sequence[str] = (),
     resume: bool = False,
     checkpoint_every: int | None = None,
     overwrite: bool = False,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> xarray.Dataset:
     """Run a case, or a case file, into a folder as `naapoet run` does, and open the results.
 
-    Under mpirun, call it on every rank.
+    An option left at None is that of the resumed run, else the default. Under mpirun, call it on every rank.
     """
+    from poet_coupling.reports.closing import doubts
     from poet_coupling.simulation.options import Options
     from poet_coupling.simulation.runner import run_case
 
     world = join_job()
-    with together(world, Path(folder)):
+    with ending_together(), together(world, Path(folder)):
         options = Options(
             chemistry=chemistry,
             tolerance=tolerance,
@@ -50,7 +52,10 @@ def run(
             seed=seed,
         )
         loaded = case if isinstance(case, Case) else load_case(case)
-    run_case(loaded, Path(folder), options, world)
+    with ending_together():
+        summary = run_case(loaded, Path(folder), options, world, warn=partial(warnings.warn, stacklevel=3))
+    for doubt in doubts(summary):
+        warnings.warn(doubt, stacklevel=2)
     return open_results(folder)
 
 
@@ -60,11 +65,11 @@ def open_results(folder: str | os.PathLike[str]) -> xarray.Dataset:
     Once the run has finished, `attrs` holds the single figures of its summary, such as `estimated_error`.
     """
     with Results(Path(folder)) as results:
-        path, fields, saved = results.path, results.fields, len(results.steps)
+        path, fields, saved = results.path, results.fields, results.steps
+    summary = read_summary(path.parent) if path.name == RESULTS else {}
     whole = xarray.open_dataset(path, engine="h5netcdf", decode_timedelta=False)
-    dataset = whole.set_coords("step")[fields].isel(time=slice(saved))
+    dataset = whole.set_coords("step")[fields].isel(time=slice(len(saved)))
     dataset.set_close(whole.close)
-    summary = path.with_name(SUMMARY)
-    figures = json.loads(summary.read_text(encoding="utf-8")) if summary.exists() else {}
+    figures = summary if [summary.get("steps")] == saved[-1:] else {}
     dataset.attrs = {name: value for name, value in figures.items() if isinstance(value, int | float | str)}
     return dataset

@@ -7,22 +7,32 @@ from surrogates.layout import CHARGE, FIRST_ELEMENT, Layout
 
 _UNDERSHOOT = 1e-9  # Of a column's largest amount: what a linear solver's rounding may leave below zero.
 _LARGEST = 1e9
-_WATER = {"H": 111.0, "O": 55.5}
+_WATER = ("H", "O")
 
 
 class StateColumns:
-    """The caller's array has the twin's solutes after the solutes. It lacks the rock, which never changes."""
+    """The caller's array has the twin's solutes after the solutes. It lacks the rock, which never changes.
 
-    def __init__(self, layout: Layout, rocks: np.ndarray) -> None:
-        self._layout, self._rocks = layout, rocks
+    What is plausible follows from what has been handed out: reactions may take or give any amount of water.
+    """
+
+    def __init__(self, layout: Layout, initial: np.ndarray) -> None:
+        self._layout, self._rocks = layout, initial[layout.rock]
         twins = [f"twin {name}" for name in layout.solutes]
         self.names = (*layout.solutes, *twins, *layout.fields[len(twins) :])
         self.mobile = slice(0, 2 * len(twins))
+        self._lowest, self._highest = np.full((2, len(self.names)), [[np.inf], [-np.inf]])
+        self.joined(initial, initial)
 
     def joined(self, columns: np.ndarray, twin: np.ndarray) -> np.ndarray:
         """Cells by names, from two arrays of the layout's columns by cells."""
         dissolved = self._layout.dissolved
-        return np.vstack([columns[dissolved], twin[dissolved], columns[dissolved.stop : -1]]).T
+        rows = np.vstack([columns[dissolved], twin[dissolved], columns[dissolved.stop : -1]])
+        self._lowest, self._highest = (
+            np.fmin(self._lowest, rows.min(axis=1)),
+            np.fmax(self._highest, rows.max(axis=1)),
+        )
+        return rows.T
 
     def parted(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The inverse of `joined`, as new arrays. The twin gets the reactants of the states."""
@@ -49,15 +59,16 @@ class StateColumns:
             raise InputError(f"Reactor: the states are {kind}. Keep them float64: H and O carry pH and pe.")
 
     def _check_values(self, given: np.ndarray) -> None:
-        for name, row in zip(self.names, given, strict=True):
-            field, low, high = name.removeprefix("twin "), -_LARGEST, _LARGEST
+        for name, row, lowest, highest in zip(self.names, given, self._lowest, self._highest, strict=True):
+            field, high = name.removeprefix("twin "), max(_LARGEST, 2 * highest)
+            low = -high
             if field in _WATER:
-                low, high = _WATER[field] / 2, _WATER[field] * 2
+                low, high = lowest / 2, highest * 2
                 remedy = "H and O include the 1 kg of water. Take boundary values from `solution`"
             else:
                 remedy = "Give finite moles, from a transport scheme that keeps them positive"
             if name == field and field not in (*_WATER, self.names[CHARGE], "pH", "pe"):
-                low = -_UNDERSHOOT * np.fmax.reduce(row, initial=1e-12)
+                low = -_UNDERSHOOT * np.fmax.reduce(row, initial=1e-12) + 2 * min(lowest, 0.0)
             if not low <= row.min() <= row.max() <= high:
                 cell = int(np.argmin((row >= low) & (row <= high)))
                 raise InputError(f"Reactor: {name} is {row[cell]:g} in cell {cell}. {remedy}.")

@@ -15,16 +15,14 @@ def main() -> None:
     gc.set_threshold(100_000)  # Importing numba and torch makes millions of objects and no garbage.
     from poet_coupling.cli.commands import app
     from poet_coupling.errors import InputError, RunError
-    from poet_coupling.parallel.launch import abort_job, is_spokesman
+    from poet_coupling.parallel.launch import ending_together, is_spokesman
 
     try:
-        app()
+        with ending_together():
+            app()
     except (InputError, RunError) as error:  # Every rank raises these together.
         if is_spokesman():
             print(f"naapoet: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except Exception:
-        abort_job()
-        raise
     finally:
         gc.freeze()  # Spares the interpreter a last pass over them.

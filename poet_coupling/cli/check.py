@@ -1,19 +1,25 @@
 """`naapoet check`."""
 
-from poet_coupling.cli.run import CaseFile
+from poet_coupling.cli.run import CaseFile, Chemistry
 
 
-def check(case_file: CaseFile) -> None:
+def check(case_file: CaseFile, chemistry: Chemistry = None) -> None:
     """Validate a case, and print its fields, its transport numbers, and the time and memory to expect."""
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import is_spokesman
     from poet_coupling.reports.forecast import forecast_lines
+    from poet_coupling.simulation.options import Options
     from poet_coupling.simulation.setup import chemical_system
     from poet_coupling.simulation.simulation import negligible_amounts
 
+    def say(line: str) -> None:
+        if is_spokesman():
+            print(line, flush=True)
+
+    Options(chemistry=chemistry)
     case = load_case(case_file)
     system = chemical_system(case)
     negligible_amounts(case, system.layout)
-    lines = [f"{case_file} is valid.", *forecast_lines(case, system)]
-    if is_spokesman():
-        print("\n".join(lines))
+    for line in forecast_lines(case, system, is_exact=chemistry == "exact"):
+        say(line)
+    say(f"{case_file} is valid.")

@@ -1,5 +1,6 @@
 """naapoet example"""
 
+import os
 import shlex
 import shutil
 from pathlib import Path
@@ -52,7 +53,7 @@ def _copy(source: Path, target: Path) -> None:
     files = sorted(path for path in source.iterdir() if path.is_file())
     try:
         for file in files:
-            if (target / file.name).exists():
+            if os.path.lexists(target / file.name):
                 raise InputError(f"{target / file.name}: already exists, and is kept. Choose another folder.")
         target.mkdir(parents=True, exist_ok=True)
         for file in files:

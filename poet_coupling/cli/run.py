@@ -8,27 +8,34 @@ import typer
 from poet_coupling.cli import STARTED
 
 CaseFile = Annotated[Path, typer.Argument(metavar="CASE", help="The case file.")]
-Tolerance = Annotated[float, typer.Option(help="The largest error in any field, as a share of its range.")]
-Seed = Annotated[int, typer.Option(help="The same seed and number of ranks give the same results.")]
+Chemistry = Annotated[str | None, typer.Option(metavar="exact|cache|surrogate", help="Default: surrogate.")]
+_TOLERANCE = "The largest error in any field, as a share of its range."
+_SEED = "The same seed and number of ranks give the same results."
+Tolerance = Annotated[float, typer.Option(help=_TOLERANCE)]
+Seed = Annotated[int, typer.Option(help=_SEED)]
 
 
 def run(
     case_file: CaseFile,
     output: Annotated[Path, typer.Option("-o", "--output", help="The folder for the results.")],
-    chemistry: Annotated[str, typer.Option(metavar="exact|cache|surrogate")] = "surrogate",
-    tolerance: Tolerance = 0.01,
+    chemistry: Chemistry = None,
+    tolerance: Annotated[float | None, typer.Option(help=f"{_TOLERANCE} Default: 0.01.")] = None,
     model: Annotated[Path | None, typer.Option(help="Start from this model.")] = None,
-    frozen: Annotated[bool, typer.Option("--frozen", help="Do not train the model any further.")] = False,
+    frozen: Annotated[
+        bool | None, typer.Option("--frozen/--no-frozen", help="Do not train the model any further.")
+    ] = None,
     naa: Annotated[
         list[str] | None,
         typer.Option(metavar="URL", help="Infer on local, tcp://HOST:PORT or rdma://HOST:PORT. Repeatable."),
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the folder's checkpoint, with the run's own flags.")
+    ] = False,
     checkpoint_every: Annotated[
         int | None, typer.Option(metavar="STEPS", help="Otherwise every few minutes.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the folder's results.")] = False,
-    seed: Seed = 0,
+    seed: Annotated[int | None, typer.Option(help=f"{_SEED} Default: 0.")] = None,
 ) -> None:
     """Run a case, alone or under mpirun or srun."""
     from poet_coupling.case import load_case

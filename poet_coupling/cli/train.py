@@ -1,5 +1,6 @@
 """`naapoet train`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,14 +46,18 @@ def train(
 
 
 def _check_target(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
+    from poet_coupling.results.storage import scratch_path
+
+    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises in a folder that cannot be read
         raise InputError(f"{path}: is a folder. Give -o the name of a file, such as model.h5.")
-    if path.exists() and not overwrite:
+    if os.path.lexists(path) and not overwrite:
         raise InputError(f"{path}: exists. Give --overwrite to replace it, or another -o.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        scratch_path(path).write_bytes(b"")
+        scratch_path(path).unlink()
     except OSError as error:
-        raise InputError(f"{path}: its folder cannot be made: {error.strerror}. Give another -o.") from error
+        raise InputError(f"{path}: cannot be written: {error.strerror}. Give another -o.") from error
 
 
 def _report(training: "Training") -> list[str]:

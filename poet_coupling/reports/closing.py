@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 _LISTED = 4
-_BALANCED = 1e-5
 
 
 def closing_lines(summary: dict[str, Any], folder: Path) -> list[str]:
@@ -23,8 +22,6 @@ def closing_lines(summary: dict[str, Any], folder: Path) -> list[str]:
     if "tolerance" in summary:
         lines += _accuracy(summary)
     lines.append(f"Mass balance error: {summary['mass_balance_error']:.1e}")
-    if summary["mass_balance_error"] > _BALANCED:
-        lines.append("That is more than PHREEQC usually leaks. Check that each SURFACE has -equilibrate.")
     lines.append(f"Energy: {summary['energy']['joules']:,.0f} J ({summary['energy']['source']})")
     if summary["retried_solves"]:
         lines.append(f"{summary['retried_solves']:,} solves succeeded only in smaller steps.")
@@ -38,17 +35,24 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _accuracy(summary: dict[str, Any]) -> list[str]:
-    tolerance, error, noise = summary["tolerance"], summary["estimated_error"], summary["phreeqc_noise"]
-    worst = max(summary["estimated_errors"], key=summary["estimated_errors"].get)
-    lines = [f"Estimated error: {error:.2g}{f' in {worst}' * (error > 0)}, for a tolerance of {tolerance:g}"]
-    if error > tolerance:
-        lines.append("The estimate exceeds the tolerance. Check this run against --chemistry exact.")
-    if noise > tolerance:
+def doubts(summary: dict[str, Any]) -> list[str]:
+    """Why a finished run may not have kept its tolerance."""
+    tolerance, lines = summary.get("tolerance"), []
+    if tolerance and summary["estimated_error"] > tolerance:
+        lines.append("The estimated error exceeds the tolerance. Check this run against --chemistry exact.")
+    if tolerance and (noise := summary["phreeqc_noise"]) > tolerance:
         lines.append(
             f"The tolerance lies below PHREEQC's own noise, about {noise:.1g} here: two exact runs may "
             "differ by more. Tighten -tol in KINETICS and KNOBS, or name [negligible] amounts."
         )
+    return lines
+
+
+def _accuracy(summary: dict[str, Any]) -> list[str]:
+    tolerance, error = summary["tolerance"], summary["estimated_error"]
+    worst = max(summary["estimated_errors"], key=summary["estimated_errors"].get)
+    lines = [f"Estimated error: {error:.2g}{f' in {worst}' * (error > 0)}, for a tolerance of {tolerance:g}"]
+    lines += doubts(summary)
     if causes := list(summary["refused_by"].items())[:_LISTED]:
         lines.append("Sent to PHREEQC by: " + ", ".join(f"{name} {count:,}" for name, count in causes))
     return lines

@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
-import psutil
 
 from poet_coupling.case import Case
 from poet_coupling.chemistry import ChemicalSystem, ExactChemistry
 from poet_coupling.chemistry.module import SLOTS
 from poet_coupling.errors import InputError
-from poet_coupling.simulation.memory import bytes_needed
+from poet_coupling.parallel import World
+from poet_coupling.simulation.memory import bytes_needed, refuse_oversized
 from poet_coupling.transport import case_numbers
 from surrogates.model import Model
 from training.schedule import Schedule
@@ -26,7 +26,8 @@ _CELL_STEP_S = np.array([0.2e-6, 2e-6])  # Transport and inference together.
 _SOLVED_SHARE = np.array([0.001, 0.1])
 
 
-def forecast_lines(case: Case, system: ChemicalSystem) -> Iterator[str]:
+def forecast_lines(case: Case, system: ChemicalSystem, is_exact: bool) -> Iterator[str]:
+    """A case that does not fit in memory is refused as by a run, after the lines that size it."""
     grid, layout, step, steps = case.grid, system.layout, case.time.step, case.time.steps
     cells, size = " x ".join(f"{n:,}" for n in grid.cells), " x ".join(f"{side:g}" for side in grid.size)
     yield f"Grid:       {cells} cells over {size} m, in {len(case.zone_numbers):,} zone(s)"
@@ -34,16 +35,13 @@ def forecast_lines(case: Case, system: ChemicalSystem) -> Iterator[str]:
     yield f"Solutes:    {', '.join(layout.solutes)}"
     yield f"Reactants:  {', '.join(layout.reactants) or 'none'}"
     exact, accelerated = (_PROCESS_BYTES + bytes_needed(case, layout, kind) for kind in (False, True))
-    fits = accelerated <= (free := psutil.virtual_memory().available)
-    if fits:
-        yield from _transport(case)
     yield f"Memory:     {_size(accelerated)}, or {_size(exact)} with --chemistry exact (estimated)"
-    if not fits:
-        yield f"            Only {_size(free)} are free here: use fewer cells, or several nodes."
     saved = -(-steps // case.time.save_every) + 1
     yield f"Results:    {_size(8 * grid.count * saved * layout.width)} for {saved:,} saved steps (estimated)"
     yield from _run_time(case, system)
-    yield from (f"PHREEQC warns: {warning}" for warning in dict.fromkeys(system.input_warnings[:5]))
+    refuse_oversized(case, layout, not is_exact, World())
+    yield from _transport(case)
+    yield from (f"PHREEQC warns: {warning}" for warning in dict.fromkeys(system.input_warnings))
 
 
 def _transport(case: Case) -> Iterator[str]:

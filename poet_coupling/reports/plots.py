@@ -1,5 +1,6 @@
 """Pictures of a run: profiles in one dimension, maps in two, slices in three, and breakthrough curves."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -14,8 +15,10 @@ from matplotlib.lines import Line2D
 from poet_coupling.errors import InputError
 from poet_coupling.results import Results
 from poet_coupling.results.folder import BREAKTHROUGH, MAPS, OBSERVATIONS, PROFILES, SLICES
-from poet_coupling.results.observations import read_observations
+from poet_coupling.results.observations import is_observation_log, read_observations
+from poet_coupling.results.ownership import refuse_unless
 from poet_coupling.results.reader import DIAGNOSTICS, UNITS
+from poet_coupling.results.storage import replacing
 
 # Names are never mathematics, and ticks show whole values.
 STYLE = {"text.parse_math": False, "axes.formatter.useoffset": False, "axes.formatter.limits": (-3, 5)}
@@ -27,7 +30,9 @@ ROUNDING = 1e-6  # a map's colours span at least this share of its largest value
 TIME_UNITS = {"years": 365.25 * 86400, "days": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
 
 
-def plot_run(directory: Path, fields: Sequence[str] | None = None, step: int | None = None) -> list[Path]:
+def plot_run(
+    directory: Path, fields: Sequence[str] | None = None, step: int | None = None, overwrite: bool = False
+) -> list[Path]:
     """Draw what suits the run's grid into its folder, and return the files."""
     with Results(directory) as results, matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         chosen = _choose_fields(results, fields)
@@ -37,11 +42,17 @@ def plot_run(directory: Path, fields: Sequence[str] | None = None, step: int | N
         figures = {results.path.with_name(name): draw(results, chosen, frame, axes)}
         observations = results.path.with_name(OBSERVATIONS)
         observed = [field for field in chosen if field in results.fields]
-        if observed and observations.exists() and (points := read_observations(observations)):
+        if observed and is_observation_log(observations) and (points := read_observations(observations)):
             figures[results.path.with_name(BREAKTHROUGH)] = _breakthrough(points, observed)
+        mark = f"naapoet plot of case {hashlib.sha256(results.file.attrs.get('case', b'')).hexdigest()}"
+        for path in () if overwrite else figures:
+            refuse_unless(
+                path, lambda old: mark.encode() in old.read_bytes(), "Give --overwrite to replace it."
+            )
         for path, figure in figures.items():
             try:
-                figure.savefig(path, dpi=110)
+                with replacing(path, like=results.path) as scratch:
+                    figure.savefig(scratch, format="png", dpi=110, metadata={"Source": mark})
             except OSError as error:
                 raise InputError(f"{path}: cannot be written: {error.strerror}. Plot a copy.") from error
     return list(figures)
@@ -111,7 +122,7 @@ def _breakthrough(points: dict[str, dict[str, np.ndarray]], fields: list[str]) -
     figure, panels = _panels(len(fields))
     for panel, field in zip(panels, fields, strict=True):
         for series in points.values():
-            panel.plot(series["time"] / TIME_UNITS[unit], series[field])
+            panel.plot(series["time"] / TIME_UNITS[unit], series.get(field, np.nan * series["time"]))
         panel.set(title=_title(field), xlabel=f"time ({unit})")
     _legend(figure, panels[0].lines, list(points))
     return figure

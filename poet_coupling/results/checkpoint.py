@@ -1,9 +1,8 @@
 """The state of a run after one step, from which any number of ranks can go on."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +13,8 @@ from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
 from poet_coupling.results.fingerprint import refuse_changed_case, stamp
 from poet_coupling.results.folder import CHECKPOINT, OBSERVATIONS, RESULTS
-from poet_coupling.results.frames import FrameFile
 from poet_coupling.results.reader import Results, refuse_newer_format
-from poet_coupling.results.storage import gathered, replacing, sync, together
+from poet_coupling.results.storage import check_room, gathered, replacing, sync, together
 
 if TYPE_CHECKING:
     from poet_coupling.case import Case
@@ -41,7 +39,7 @@ def write_checkpoint(
     case: "Case",
     world: World,
     step: int,
-    columns: np.ndarray,
+    columns: Iterable[np.ndarray],
     column_names: Sequence[str],
     shared: Mapping[str, Shared],
 ) -> None:
@@ -56,17 +54,16 @@ def write_checkpoint(
         for name in (RESULTS, OBSERVATIONS):
             if path.with_name(name).exists():
                 sync(path.with_name(name))
-        names = [f"columns/{index}" for index in range(len(column_names))]
-        describe = partial(_describe, case, column_names, shared)
-        shared_bytes = sum(_as_array(value).nbytes for value in shared.values())
-        axes = {"step": np.array([step])}
-        with (
-            replacing(path, durable=True) as scratch,
-            FrameFile(scratch, names, (case.grid.count,), axes, describe, shared_bytes) as file,
-        ):
-            for index, first_cell, share in shares:
-                file.write(names[index], 0, first_cell, share)
-            file.show(1)
+        cells = case.grid.count
+        size = 8 * cells * len(column_names) + sum(_as_array(value).nbytes for value in shared.values())
+        with replacing(path, durable=True, like=path.with_name(RESULTS)) as scratch:
+            check_room(scratch, size)
+            with scratch.open("wb+") as stream, h5py.File(stream, "w") as file:
+                file["step"] = [step]
+                _describe(case, column_names, shared, file)
+                for index, first, share in shares:
+                    dataset = file.require_dataset(f"columns/{index}", (1, cells), "<f8")
+                    dataset[0, first : first + len(share)] = share
 
 
 def read_checkpoint(folder_path: Path, case: "Case", world: World) -> Checkpoint | None:
@@ -76,13 +73,12 @@ def read_checkpoint(folder_path: Path, case: "Case", world: World) -> Checkpoint
     """
     path = Path(folder_path) / CHECKPOINT
     with together(world, path):
-        if path.exists():
-            return _read(path, case, case.grid.owned(world))
+        checkpoint = _read(path, case, case.grid.owned(world)) if path.exists() else None
         if path.with_name(RESULTS).exists():
             with Results(path.with_name(RESULTS)) as results:
                 refuse_changed_case(results.file, case)
                 _refuse_fewer_steps(case, max(results.steps, default=0), results.path)
-        return None
+    return checkpoint
 
 
 def _describe(case: "Case", names: Sequence[str], shared: Mapping[str, Shared], file: h5py.File) -> None:
@@ -111,10 +107,10 @@ def _read(path: Path, case: "Case", owned: range) -> Checkpoint:
             for index, column in enumerate(columns):
                 column[:] = file[f"columns/{index}"][0, owned.start : owned.stop]
             shared = {dataset.attrs["name"]: _from_array(dataset) for dataset in file["shared"].values()}
-    except (OSError, KeyError) as error:
+    except (OSError, KeyError, IndexError, json.JSONDecodeError) as error:
         raise InputError(
             f"{path}: is cut off, or is no naapoet checkpoint ({error}). "
-            "Copy it anew, or delete it to run from step 0."
+            "Copy it anew, or move it away to run from step 0."
         ) from error
     return Checkpoint(step, columns, names, shared)
 

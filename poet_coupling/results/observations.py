@@ -2,7 +2,9 @@
 
 import csv
 import io
+import logging
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
+from poet_coupling.results.folder import RESULTS
 from poet_coupling.results.storage import replacing, spreadsheet_text, together
 
 if TYPE_CHECKING:
@@ -31,21 +34,59 @@ class ObservationLog:
         owned = case.grid.owned(world)
         self._mine = sorted(cell - owned.start for cell in cells.tolist() if cell in owned)
         self._order = np.argsort(np.argsort(cells))
+        self._begun = False
 
-    def start(self, resumed_from_step: int | None) -> None:
-        """On rank 0: begin the file, or cut it back to the step that the run goes on from."""
-        with replacing(self._path, durable=resumed_from_step is not None) as partial:
-            _append(partial, [self._header])
-            if resumed_from_step is not None and self._path.exists():
-                _append(partial, (row for row in _rows(self._path) if int(row[0]) <= resumed_from_step))
+    def resume(self, step: int) -> None:
+        """On rank 0: cut the file back to the step that the run goes on from."""
+        if not self._path.exists():
+            raise self._lost("is missing", step)
+        is_empty = not self._path.stat().st_size
+        first = step + 1 if is_empty else next((int(row[0]) for row in _rows(self._path)), 0)
+        if first:
+            logging.getLogger(__name__).warning("%s has no rows before step %d.", self._path, first)
+        self._begin([] if is_empty else self._kept_rows(first, step), durable=True)
 
     def record(self, step: int, values: np.ndarray) -> None:
         """On every rank: add the rows of one step."""
         observed = self._world.concatenate(values[:, self._mine].T)[self._order].tolist()
         with together(self._world, self._path):
             if self._world.rank == 0:
+                if not self._begun:
+                    self._begin([], durable=False)
                 rows = zip(self._names, observed, strict=True)
                 _append(self._path, ([step, step * self._time_step, name, *row] for name, row in rows))
+
+    def _begin(self, rows: Iterable[Sequence[object]], durable: bool) -> None:
+        with replacing(self._path, durable, like=self._path.with_name(RESULTS)) as partial:
+            _append(partial, [self._header])
+            _append(partial, rows)
+        self._begun = True
+
+    def _kept_rows(self, first: int, last: int) -> Iterator[list[str]]:
+        """The rows of these steps, with no gap among them. A field that the file lacks reads 0."""
+        header, rows = _header(self._path), _rows(self._path)
+        if not set(header) <= set(self._header):
+            raise _foreign(self._path)
+        for step, point in product(range(first, last + 1), self._names):
+            row = next(rows, None)
+            if row is None or (int(row[0]), row[2]) != (step, point):
+                raise self._lost(f"lacks the row of step {step} for {point}", last)
+            values = dict(zip(header, row, strict=True))
+            yield [values.get(name, "0.0") for name in self._header]
+
+    def _lost(self, fault: str, step: int) -> InputError:
+        return InputError(
+            f"{self._path}: {fault}, and the steps up to {step} are not computed again. Restore the file, "
+            "or start anew with --overwrite. To go on without those rows, put an empty file in its place."
+        )
+
+
+def is_observation_log(path: Path) -> bool:
+    """Whether there is such a file, and not a user's own of that name."""
+    if not path.is_file():
+        return False
+    with _open(path) as file:
+        return file.readline().startswith(",".join(LABELS))
 
 
 def read_observations(path: Path) -> dict[str, dict[str, np.ndarray]]:
@@ -53,8 +94,7 @@ def read_observations(path: Path) -> dict[str, dict[str, np.ndarray]]:
     series: dict[str, list[list[str]]] = {}
     for _, time, point, *values in _rows(path):
         series.setdefault(point, []).append([time, *values])
-    with _open(path) as file:
-        names = ["time", *next(csv.reader(file))[len(LABELS) :]]
+    names = ["time", *_header(path)[len(LABELS) :]]
     return {point: dict(zip(names, np.array(rows, float).T, strict=True)) for point, rows in series.items()}
 
 
@@ -67,11 +107,20 @@ def _open(path: Path) -> io.TextIOWrapper:
     return path.open(encoding="utf-8-sig", errors="replace", newline="")
 
 
+def _header(path: Path) -> list[str]:
+    if not is_observation_log(path):
+        raise _foreign(path)
+    with _open(path) as file:
+        return next(csv.reader(file))
+
+
 def _rows(path: Path) -> Iterator[list[str]]:
     """The rows after the header, but for the one that a kill may have cut short."""
+    width = len(_header(path))
     with _open(path) as file:
         rows = csv.reader(line for line in file if line.endswith("\n"))
-        header = next(rows, [])
-        if tuple(header[: len(LABELS)]) != LABELS:
-            raise InputError(f"{path}: is not as naapoet wrote it. Restore the file, or move it away.")
-        yield from (row for row in rows if len(row) == len(header) and row[0].isdecimal())
+        yield from (row for row in rows if len(row) == width and row[0].isdecimal())
+
+
+def _foreign(path: Path) -> InputError:
+    return InputError(f"{path}: is not as naapoet wrote it, and is kept. Restore the file, or move it away.")

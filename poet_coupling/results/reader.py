@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -14,6 +14,7 @@ from poet_coupling.results.folder import RESULTS
 RESULTS_FORMAT = 1
 AXES = ("x", "y", "z")
 DIAGNOSTICS = "diagnostics"
+ALIASES = f"{DIAGNOSTICS}/xdmf"  # second names of the fields whose own XDMF cannot spell
 NOT_FIELDS = ("time", "step", *AXES, DIAGNOSTICS)
 UNITS = {"Charge": "eq", "pH": "1", "pe": "1"}  # every other field is an amount, in mol
 PIECE_CELLS = 1 << 20
@@ -29,18 +30,23 @@ class Results:
         try:
             self.file = h5py.File(self.path)
             refuse_newer_format(self.file, RESULTS_FORMAT)
-            self.steps: list[int] = self.file["step"][:].tolist()
-            self.times: np.ndarray = self.file["time"][: len(self.steps)]
+            times = self.file["time"][:]  # first, since it grows last
+            self.steps: list[int] = self.file["step"][: len(times)].tolist()
+            self.times: np.ndarray = times[: len(self.steps)]
             self.centres: dict[str, np.ndarray] = {
                 axis: self.file[axis][:] for axis in AXES if axis == "x" or axis in self.file
             }
-        except (OSError, KeyError) as error:
+        except (OSError, KeyError, TypeError) as error:
             raise InputError(
                 f"{self.path}: is cut off, or is no naapoet result ({error}). Copy it anew, or run again."
             ) from error
         in_order = json.loads(self.file.attrs.get("fields", "null")) or self.file
         self.fields: list[str] = [name for name in in_order if name in self.file and name not in NOT_FIELDS]
-        self.diagnostics: list[str] = [f"{DIAGNOSTICS}/{name}" for name in self.file.get(DIAGNOSTICS, ())]
+        self.diagnostics: list[str] = [
+            path for name in self.file.get(DIAGNOSTICS, ()) if (path := f"{DIAGNOSTICS}/{name}") != ALIASES
+        ]
+        self.settings: dict[str, Any] = json.loads(self.file.attrs.get("settings", "{}"))
+        """The flags that decided how these results were computed."""
         self.shape = tuple(len(centres) for centres in reversed(self.centres.values()))
 
     def __enter__(self) -> Self:

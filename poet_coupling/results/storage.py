@@ -2,8 +2,10 @@
 
 import errno
 import os
+import shutil
+import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
 
-PARTIAL = ".partial"
+_INDEX_BYTES = 1 << 20  # a generous allowance for HDF5's own records
 
 Share = tuple[int, int, np.ndarray]  # column, first cell, values
 
@@ -39,34 +41,63 @@ def _failed_write(path: Path, error: OSError) -> RunError:
             f"{path}: the disk is full ({error.strerror}). What was saved before is whole: "
             "free some space, then run again with --resume."
         )
-    return RunError(f"{path}: cannot be written: {error.strerror or error}.")
+    remedy = " Close any program that has it open, and check its permissions." * isinstance(
+        error, PermissionError
+    )
+    return RunError(f"{path}: cannot be written: {error.strerror or error}.{remedy}")
+
+
+def scratch_path(path: Path) -> Path:
+    """Where a file is put together. No user's file has such a name."""
+    return path.with_name(f".naapoet.{path.name}.partial")
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` once the block has filled it.
+def replacing(path: Path, durable: bool = False, like: Path | None = None) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once the block has filled and closed it.
 
-    A kill leaves the old file or the new one. With `durable`, so does a power cut.
+    A kill leaves the old file or the new one. With `durable`, so does a power cut. Other users may do with
+    it what they could with the old file or, if there is none, with `like`.
     """
-    partial = path.with_name(path.name + PARTIAL)
+    partial = scratch_path(path)
     try:
+        partial.write_bytes(b"")
+        if pattern := next((old for old in (path, like) if old and old.exists()), None):
+            with suppress(OSError):  # some file systems have no permissions
+                partial.chmod(stat.S_IMODE(pattern.stat().st_mode) | stat.S_IRUSR | stat.S_IWUSR)
         yield partial
         if durable:
             sync(partial)
         partial.replace(path)
         if durable:
-            sync(path.parent)
+            _sync_names(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 
 
 def sync(path: Path) -> None:
-    """Wait until a file, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    """Wait until a file is on the disk."""
+    with path.open("rb+") as file:  # Windows flushes only what is open for writing
+        os.fsync(file.fileno())
+
+
+def _sync_names(folder: Path) -> None:
+    with suppress(OSError):  # Windows cannot open a folder, and some file systems cannot flush one
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def check_room(path: Path, size: int) -> None:
+    """Meet a full disk or a limit on file size now, and not hours later or inside the HDF5 library."""
+    size += _INDEX_BYTES
+    free = shutil.disk_usage(path.parent).free
+    if size > free:
+        raise OSError(errno.ENOSPC, f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
+    with path.open("wb") as file:
+        file.truncate(size)
 
 
 @contextmanager

@@ -11,7 +11,8 @@ import numpy as np
 from poet_coupling.parallel import World
 
 INTERVAL_S = 300.0
-SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+STOPS = (signal.SIGTERM, signal.SIGINT)
+SAVE = getattr(signal, "SIGUSR1", 0)  # Windows has none
 ECHO_S = 1.0  # one Ctrl-C can arrive twice: through the process group and through the launcher
 
 
@@ -40,7 +41,9 @@ class CheckpointTrigger:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._replaced = {number: signal.signal(number, self._catch) for number in SIGNALS}
+            self._replaced = {
+                number: signal.signal(number, self._catch) for number in (SAVE, *STOPS) if number
+            }
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -49,8 +52,8 @@ class CheckpointTrigger:
 
     def poll(self, step: int) -> Verdict:
         """What to do now that `step` is complete. Call it on every rank; all get the same answer."""
-        asked = self._caught.pop(signal.SIGUSR1, None) is not None or time.monotonic() >= self._due
-        stop = next((number for number in (signal.SIGTERM, signal.SIGINT) if number in self._caught), 0)
+        asked = self._caught.pop(SAVE, None) is not None or time.monotonic() >= self._due
+        stop = next((number for number in STOPS if number in self._caught), 0)
         asked, stop = self._world.max(np.array([asked, stop])).tolist()
         write = bool(asked or stop or (self._every_steps and step % self._every_steps == 0))
         if write:

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import h5py
 import numpy as np
@@ -17,7 +18,7 @@ from poet_coupling.results.frames import FrameFile
 from poet_coupling.results.observations import ObservationLog
 from poet_coupling.results.reader import AXES, DIAGNOSTICS, NOT_FIELDS, RESULTS_FORMAT, UNITS, Results
 from poet_coupling.results.storage import Share, gathered, replacing, together
-from poet_coupling.results.xdmf import write_xdmf
+from poet_coupling.results.xdmf import aliases, write_xdmf
 
 if TYPE_CHECKING:
     from poet_coupling.case import Case
@@ -27,6 +28,7 @@ class ResultsWriter:
     """Collects the cells of all ranks in one file. Every rank makes every call.
 
     With `resumed_from_step`, what the folder holds up to that step is kept and the rest is dropped.
+    A field that those steps lack reads 0 in them. `settings` are stored for a later resume.
     """
 
     def __init__(
@@ -36,11 +38,13 @@ class ResultsWriter:
         fields: Sequence[str],
         world: World,
         resumed_from_step: int | None = None,
+        settings: Mapping[str, Any] = {},
     ) -> None:
         self._path = Path(folder_path) / RESULTS
         self._case = case
         self._world = world
         self._resumed_from = resumed_from_step
+        self._settings = dict(settings)
         self._fields = [_dataset_name(field, case) for field in fields]
         self._negligible = {_dataset_name(field, case): mol for field, mol in case.negligible.items()}
         self._planned = [int(step) for step in case.time.saved_steps]
@@ -52,8 +56,6 @@ class ResultsWriter:
         with together(self._world, self._path):
             if self._world.rank == 0 and self._resumed_from is not None:
                 self._resume(self._resumed_from)
-            if self._world.rank == 0 and self._case.observations:
-                self._observations.start(self._resumed_from)
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -76,7 +78,7 @@ class ResultsWriter:
                 self._store(self._planned.index(step), names, shares)
 
     def observe(self, step: int, values: np.ndarray) -> None:
-        """Record the observation points. Call it at every step."""
+        """Record the observation points. Call it at every step, after `save`."""
         if self._case.observations:
             self._observations.record(step, values)
 
@@ -88,7 +90,8 @@ class ResultsWriter:
 
     def _store(self, frame: int, names: list[str], shares: Iterable[Share]) -> None:
         if self._file is None or not set(names) <= set(self._file.names):
-            self._file = self._lay_out(names)
+            self._lay_out(names)
+        assert self._file is not None
         for index, first_cell, share in shares:
             self._file.write(names[index], frame, first_cell, share)
         self._saved = frame + 1
@@ -97,41 +100,53 @@ class ResultsWriter:
     def _resume(self, step: int) -> None:
         with Results(self._path) as old:
             kept = [saved for saved in old.steps if saved <= step]
-        lost = sorted({saved for saved in self._planned if saved <= step} - set(kept))
+        # A run that is to end at its checkpoint saves that step next.
+        lost = sorted({saved for saved in self._planned[:-1] if saved <= step} - set(kept))
         if lost:
             raise InputError(
                 f"{self._path}: lacks step {lost[0]}, though the checkpoint is of step {step}. "
                 "Restore the file that belongs to the checkpoint, or start anew with --overwrite."
             )
-        self._planned = kept + [saved for saved in self._planned if saved > step]
+        if self._case.observations:
+            self._observations.resume(step)
+        self._planned = sorted({*kept, *self._planned})
         self._saved = len(kept)
-        self._file = self._lay_out(self._fields)
+        self._lay_out(self._fields)
 
-    def _lay_out(self, names: list[str]) -> FrameFile:
+    def _lay_out(self, names: list[str]) -> None:
         """Replace the file by one with room for `names` at every planned step, keeping the saved steps."""
         steps = np.array(self._planned)
         axes = {"time": steps * float(self._case.time.step), "step": steps}
-        with replacing(self._path, durable=self._saved > 0) as partial, ExitStack() as stack:
-            old = stack.enter_context(Results(self._path)) if self._saved else None
-            carried = [*old.fields, *old.diagnostics] if old else []
-            all_names = dict.fromkeys([*names, *carried])
-            file = FrameFile(partial, all_names, tuple(self._case.grid.shape), axes, self._describe)
-            if old:
-                for name in carried:
-                    for piece in old.pieces(name, list(range(self._saved))):
-                        file.write(name, *piece)
-            file.show(self._saved)
-        if self._file is not None:
-            self._file.close()
+        carried = []
+        if self._saved:
+            with Results(self._path) as old:
+                carried = [*old.fields, *old.diagnostics]
+        names = list(dict.fromkeys([*names, *carried]))
+        with replacing(self._path, durable=self._saved > 0) as scratch:
+            file = FrameFile(scratch, names, self._case.grid.shape, axes, partial(self._describe, names))
+            with closing(file):
+                if carried:
+                    self._copy(carried, file)
+                file.show(self._saved)
+            if self._file is not None:
+                self._file.close()
+        file.open(self._path)
+        self._file = file
         self._path.with_name(XDMF).unlink(missing_ok=True)
-        return file
 
-    def _describe(self, file: h5py.File) -> None:
+    def _copy(self, names: list[str], file: FrameFile) -> None:
+        with Results(self._path) as old:
+            for name in names:
+                for piece in old.pieces(name, list(range(self._saved))):
+                    file.write(name, *piece)
+
+    def _describe(self, names: list[str], file: h5py.File) -> None:
         """Add names, units and dimension scales, as netCDF and so xarray expect them."""
         grid = self._case.grid
         axes = AXES[: len(grid.cells)]
         file.attrs["format_version"] = RESULTS_FORMAT
-        _label(file, fields=json.dumps(self._fields))
+        fields = [name for name in names if not name.startswith(f"{DIAGNOSTICS}/")]
+        _label(file, fields=json.dumps(fields), settings=json.dumps(self._settings))
         stamp(file, self._case)
         for index, axis in enumerate(axes):
             file[axis] = grid.centres(index)
@@ -140,14 +155,16 @@ class ResultsWriter:
             _label(file[name], units="s" if name == "time" else "m")
         file["step"].dims[0].attach_scale(file["time"])
         _label(file["step"], units="1")
-        for name in self._fields:
+        for name in fields:
             _label(file[name], units=UNITS.get(name, "mol"), coordinates="step")
             if name in self._negligible:
                 file[name].attrs["negligible"] = float(self._negligible[name])
         scales = [file[name].id for name in ("time", *reversed(axes))]
-        for dataset in (*(file[name] for name in self._fields), *file.get(DIAGNOSTICS, {}).values()):
+        for name in names:
             for dimension, scale in enumerate(scales):
-                h5py.h5ds.attach_scale(dataset.id, scale, dimension)
+                h5py.h5ds.attach_scale(file[name].id, scale, dimension)
+        for name, alias in aliases(names).items():
+            file[alias] = file[name]
 
 
 def _label(item: h5py.HLObject, **texts: str) -> None:

@@ -1,44 +1,72 @@
 """results.xdmf: the index through which ParaView and VisIt read results.h5."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+from xml.sax.saxutils import quoteattr
 
 from poet_coupling.results.folder import RESULTS
+from poet_coupling.results.reader import ALIASES
 from poet_coupling.results.storage import replacing
 
 if TYPE_CHECKING:
     from poet_coupling.case import Grid
 
-FLOAT64 = {"NumberType": "Float", "Precision": "8"}
+OPENING = """<?xml version='1.0' encoding='utf-8'?>
+<Xdmf Version="2.0">
+  <Domain>
+    <Grid GridType="Collection" CollectionType="Temporal">
+"""
+_STEP = """      <Grid Name="cells" GridType="Uniform">
+        <Time Value="{time!r}" />
+        <Topology TopologyType="3DCoRectMesh" Dimensions="{corners}" />
+        <Geometry GeometryType="ORIGIN_DXDYDZ">
+          <DataItem NumberType="Float" Precision="8" Dimensions="3" Format="XML">0 0 0</DataItem>
+          <DataItem NumberType="Float" Precision="8" Dimensions="3" Format="XML">{spacing}</DataItem>
+        </Geometry>
+"""
+_FIELD = """        <Attribute Name={name} AttributeType="Scalar" Center="Cell">
+          <DataItem NumberType="Float" Precision="8" ItemType="HyperSlab" Dimensions="{cells}">
+            <DataItem Dimensions="3 {dimensions}" Format="XML">{frame} {selection}</DataItem>
+            <DataItem NumberType="Float" Precision="8" Dimensions="{whole}" Format="HDF">{source}</DataItem>
+          </DataItem>
+        </Attribute>
+"""
+
+
+def aliases(names: Iterable[str]) -> dict[str, str]:
+    """A second name for each dataset that XDMF might not find by its own: it cuts a path at each colon."""
+    unusual = [name for name in names if not re.fullmatch(r"[\w/().+-]+", name, re.ASCII)]
+    return {name: f"{ALIASES}/{index}" for index, name in enumerate(unusual)}
 
 
 def write_xdmf(path: Path, grid: "Grid", names: Sequence[str], times: Sequence[float]) -> None:
     """Describe each saved step as cell data on a box. An axis that the grid lacks is one cell thick."""
-    lacking = 3 - len(grid.cells)
-    shape = (1,) * lacking + grid.shape
-    spacing = (min(grid.spacing),) * lacking + grid.spacing[::-1]
-    root = Element("Xdmf", Version="2.0")
-    series = SubElement(SubElement(root, "Domain"), "Grid", GridType="Collection", CollectionType="Temporal")
-    for frame, time in enumerate(times):
-        box = SubElement(series, "Grid", Name="cells", GridType="Uniform")
-        SubElement(box, "Time", Value=repr(float(time)))
-        SubElement(box, "Topology", TopologyType="3DCoRectMesh", Dimensions=_words(n + 1 for n in shape))
-        geometry = SubElement(box, "Geometry", GeometryType="ORIGIN_DXDYDZ")
-        for vector in ((0, 0, 0), spacing):
-            SubElement(geometry, "DataItem", FLOAT64, Dimensions="3", Format="XML").text = _words(vector)
-        rank = len(grid.shape)
-        start_stride_count = _words([frame, *[0] * rank, *[1] * (rank + 1), 1, *grid.shape])
-        for name in names:
-            field = SubElement(box, "Attribute", Name=name, AttributeType="Scalar", Center="Cell")
-            slab = SubElement(field, "DataItem", FLOAT64, ItemType="HyperSlab", Dimensions=_words(shape))
-            SubElement(slab, "DataItem", Dimensions=f"3 {rank + 1}", Format="XML").text = start_stride_count
-            whole = _words([len(times), *grid.shape])
-            SubElement(slab, "DataItem", FLOAT64, Dimensions=whole, Format="HDF").text = f"{RESULTS}:/{name}"
-    indent(root)
-    with replacing(path) as partial:
-        ElementTree(root).write(partial, encoding="utf-8", xml_declaration=True)
+    rank, second_names = len(grid.shape), aliases(names)
+    shape = (1,) * (3 - rank) + grid.shape
+    box = {
+        "corners": _words(n + 1 for n in shape),
+        "spacing": _words((min(grid.spacing),) * (3 - rank) + grid.spacing[::-1]),
+        "cells": _words(shape),
+        "dimensions": rank + 1,
+        "selection": _words([*[0] * rank, *[1] * (rank + 1), 1, *grid.shape]),  # start, stride and count
+        "whole": _words([len(times), *grid.shape]),
+    }
+    fields = [
+        box | {"name": quoteattr(name), "source": f"{RESULTS}:/{second_names.get(name, name)}"}
+        for name in names
+    ]
+    with (
+        replacing(path, like=path.with_name(RESULTS)) as partial,
+        partial.open("w", encoding="utf-8") as file,
+    ):
+        file.write(OPENING)
+        for frame, time in enumerate(times):
+            file.write(_STEP.format(time=float(time), **box))
+            file.writelines(_FIELD.format(frame=frame, **field) for field in fields)
+            file.write("      </Grid>\n")
+        file.write("    </Grid>\n  </Domain>\n</Xdmf>\n")
 
 
 def _words(numbers: Iterable[float]) -> str:

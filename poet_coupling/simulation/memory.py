@@ -7,15 +7,16 @@ import numpy as np
 from poet_coupling.case import Case
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
+from poet_coupling.simulation.free_memory import free_in_process, free_on_node
 from poet_coupling.transport import bytes_per_cell
 from surrogates.layout import Layout
 
-_ALWAYS_FITS = 200e6
+_ALWAYS_FITS = 20e6
 
 
 def bytes_needed(case: Case, layout: Layout, accelerated: bool) -> int:
     """An estimate for all ranks together, above the half gigabyte or so that each process takes anyway."""
-    # A checkpoint copies the states. The surrogate adds the twin, its copy, the last step and the outcomes.
+    # The last good step is a copy of the states. The surrogate adds its twin and working copies.
     copies = 5 if accelerated else 2
     outcomes = 2 * (len(layout.reactants) + 4) * accelerated
     return case.grid.count * (
@@ -24,20 +25,34 @@ def bytes_needed(case: Case, layout: Layout, accelerated: bool) -> int:
 
 
 def refuse_oversized(case: Case, layout: Layout, accelerated: bool, world: World) -> None:
-    """Collective. Raises InputError on all ranks if any node has less free memory than its ranks need."""
+    """Collective. Raises InputError on all ranks if a node, or a process, may take less than it needs."""
     total = bytes_needed(case, layout, accelerated)
     if total < _ALWAYS_FITS:
         return
-    import psutil
-
     hosts = np.array(world.texts(socket.gethostname()))
-    shares = world.stack(np.array(len(case.grid.owned(world)) / case.grid.count))
-    needed = total * shares[hosts == hosts[world.rank]].sum()
-    nodes = world.stack(np.array([needed, psutil.virtual_memory().available]))
-    needed, free = nodes[np.argmax(nodes[:, 0] / nodes[:, 1])]
-    if needed > free:
-        raise InputError(
-            f"{case.path}: grid.cells: {case.grid.count:,} cells need an estimated {total / 1e9:,.1f} GB of "
-            f"memory, {needed / 1e9:,.1f} GB of it on a node that has {free / 1e9:,.1f} GB free. "
-            "Use fewer cells, or more nodes."
-        )
+    needs = total * world.stack(np.array(len(case.grid.owned(world)) / case.grid.count))
+    limits = {
+        "on a node where this job has {} free. Use fewer cells, more nodes, or a job with more memory.": (
+            needs[hosts == hosts[world.rank]].sum(),
+            free_on_node(),
+        ),
+        "in a process whose ulimit leaves it {}. Use fewer cells or more ranks, or raise ulimit -v or -d.": (
+            needs[world.rank],
+            free_in_process(),
+        ),
+    }
+    for where, own in limits.items():
+        ranks = world.stack(np.array(own, float))
+        needed, free = ranks[np.argmax(ranks[:, 0] - ranks[:, 1])]
+        if needed > free:
+            exact = bytes_needed(case, layout, accelerated=False)
+            raise InputError(
+                f"{case.path}: grid.cells: {case.grid.count:,} cells need an estimated {_size(total)} "
+                f"of memory, {_size(needed)} of it {where.format(_size(max(free, 0)))}"
+                + f" --chemistry exact needs {_size(exact)}."
+                * bool(accelerated and needed * exact / total <= free)
+            )
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.{1 if count >= 1e9 else 2}f} GB"

@@ -14,6 +14,7 @@ from poet_coupling.parallel import World
 from poet_coupling.reports import Accounts
 from poet_coupling.results.storage import together
 from poet_coupling.simulation.accelerated import AcceleratedChemistry
+from poet_coupling.simulation.memory import refuse_oversized
 from poet_coupling.simulation.runner import save_model
 from poet_coupling.simulation.setup import chemical_system, starting_model
 from poet_coupling.simulation.simulation import Simulation, negligible_amounts
@@ -54,6 +55,7 @@ def train_model(
     model = starting_model(None, case, system)
     factor = max(1.0, (case.grid.count * case.time.steps / PILOT_CELL_STEPS) ** (1 / len(case.grid.cells)))
     fine, coarse = (case.coarsened(factor) if factor > 1 else case), case.coarsened(2 * factor)
+    refuse_oversized(fine, system.layout, True, world)
     solves, fits = 0, 0
 
     def pilot(grid_case: Case, learning: bool) -> tuple[Simulation, AcceleratedChemistry]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from poet_coupling.errors import InputError
 from poet_coupling.results import write_checkpoint
 from poet_coupling.results.checkpoint import Checkpoint, Shared
+from poet_coupling.simulation.accelerated import AcceleratedChemistry
 from poet_coupling.simulation.simulation import Simulation
 from poet_coupling.simulation.twin import Twin
 from surrogates.model_file import ModelFileError, read_model, write_model
@@ -21,7 +23,7 @@ def save(simulation: Simulation, folder: Path) -> None:
     shared: dict[str, Shared] = {
         "cell steps": simulation.cell_steps,
         "repeats": np.array([simulation.repeats]),
-        "tolerance": np.array([_tolerance(simulation)]),
+        "tolerance": np.array([accelerated.budget.tolerance if accelerated else 0.0]),
         "largest inventory": simulation.largest_inventory,
         "net inflow": world.sum(simulation.transport.net_inflow),
     }
@@ -41,52 +43,83 @@ def save(simulation: Simulation, folder: Path) -> None:
         if accelerated.twin:
             amounts = zip(names[: layout.amounts], accelerated.twin.columns, strict=False)
             columns |= {f"twin {name}": column for name, column in amounts}
-    values = np.array(list(columns.values()), float)
-    write_checkpoint(folder, simulation.case, world, simulation.step, values, list(columns), shared)
+    write_checkpoint(folder, simulation.case, world, simulation.step, columns.values(), list(columns), shared)
 
 
-def restore(simulation: Simulation, checkpoint: Checkpoint, folder: Path) -> None:
-    """Go on from a checkpoint. What was learned replaces the starting model, unless that is frozen."""
-    layout, accelerated = simulation.layout, simulation.accelerated
+def restore(simulation: Simulation, checkpoint: Checkpoint, folder: Path, with_model: bool) -> bool:
+    """Go on from a checkpoint, and `with_model` from what was learned. False if that no longer fits.
+
+    Fields are matched by name, and one that the checkpoint lacks starts at 0. Each cell's rock is the case's.
+    """
+    layout, accelerated, world = simulation.layout, simulation.accelerated, simulation.world
     columns = dict(zip(checkpoint.column_names, checkpoint.columns, strict=True))
     arrays = {name: value for name, value in checkpoint.shared.items() if isinstance(value, np.ndarray)}
-    if (used := float(arrays["tolerance"][0])) > _tolerance(simulation):
-        raise InputError(
-            f"{folder}: its first {checkpoint.step} steps have a tolerance of {used:g}, so the run cannot be "
-            f"made more exact now. Resume with --tolerance {used:g} and without --chemistry exact, "
-            "or start anew with --overwrite or another -o."
-        )
+    stored = checkpoint.column_names[: checkpoint.column_names.index("rock")]
+    for name in stored:
+        if name not in layout.fields and world.max(columns[name].any()):
+            raise InputError(
+                f"{folder}: its cells hold {name}, which is no field of this chemistry any more. "
+                "Start anew with --overwrite or another -o."
+            )
+    same_rocks = not world.max((simulation.columns[layout.rock] != columns["rock"]).any())
     simulation.step = checkpoint.step
-    simulation.columns[:] = [columns[name] for name in (*layout.fields, "rock")]
+    for row, name in zip(simulation.columns, layout.fields, strict=False):
+        row[:] = columns.get(name, 0.0)
     simulation.exact_steps[:] = columns["exact steps"]
     simulation.cell_steps[:] = arrays["cell steps"]
-    simulation.largest_inventory = arrays["largest inventory"]
+    simulation.largest_inventory = _by_name(arrays["largest inventory"], stored, layout.solutes)
     simulation.repeats = int(arrays["repeats"][0])
-    simulation.transport.net_inflow = arrays["net inflow"] * (simulation.world.rank == 0)
+    simulation.transport.net_inflow = _by_name(arrays["net inflow"], stored, layout.solutes) * (
+        world.rank == 0
+    )
     if not accelerated:
-        return
-    if "model" not in checkpoint.shared:
+        return True
+    if "model" in checkpoint.shared:
+        _restore_errors(accelerated, simulation.columns, columns, arrays, stored)
+    if "model" not in checkpoint.shared or tuple(stored) != layout.fields:
         accelerated.watch.close_step(simulation.columns, np.zeros(len(layout.reactants)), None, saved=False)
-        return
-    accelerated.budget.state = arrays["budget"]
-    accelerated.watch.differences = arrays["differences"]
+    else:
+        accelerated.budget.state = arrays["budget"]
+    if not (with_model and "model" in checkpoint.shared):
+        return True
+    return same_rocks and _restore_learning(accelerated, checkpoint, folder)
+
+
+def _restore_errors(
+    accelerated: AcceleratedChemistry,
+    cells: np.ndarray,
+    columns: dict[str, np.ndarray],
+    arrays: dict[str, np.ndarray],
+    stored: Sequence[str],
+) -> None:
+    layout = accelerated.layout
+    accelerated.watch.differences = _by_name(arrays["differences"], stored, layout.fields[: layout.pe])
     accelerated.cache.narrowing = float(arrays["narrowing"][0])
-    if f"twin {layout.fields[0]}" in columns:
-        accelerated.twin = Twin(layout, simulation.columns.copy())
-        accelerated.twin.columns[: layout.amounts] = [columns[f"twin {name}"] for name in layout.fields[:-2]]
-    if accelerated.learning:
-        stored = checkpoint.shared["model"]
-        assert isinstance(stored, bytes)
-        try:
-            learned = read_model(io.BytesIO(stored))
-        except ModelFileError as error:
-            raise InputError(f"{folder}: the model in its checkpoint {error}.") from error
-        if learned.predictor or not accelerated.learner.model.predictor:
-            accelerated.learner.model = learned
-        accelerated.learner.gate.recent = arrays["checks"]
-        vars(accelerated.learner.schedule).update(json.loads(str(checkpoint.shared["schedule"])))
-        accelerated.cache.notice(accelerated.learner.model.samples)
+    if f"twin {stored[0]}" in columns:
+        accelerated.twin = Twin(layout, cells.copy())
+        for row, name in zip(accelerated.twin.columns, layout.fields, strict=False):
+            row[:] = columns.get(f"twin {name}", row)
 
 
-def _tolerance(simulation: Simulation) -> float:
-    return simulation.accelerated.budget.tolerance if simulation.accelerated else 0.0
+def _restore_learning(accelerated: AcceleratedChemistry, checkpoint: Checkpoint, folder: Path) -> bool:
+    stored, learner = checkpoint.shared["model"], accelerated.learner
+    assert isinstance(stored, bytes)
+    try:
+        learned = read_model(io.BytesIO(stored))
+    except ModelFileError as error:
+        raise InputError(f"{folder}: the model in its checkpoint {error}.") from error
+    if learned.layout.fields != accelerated.layout.fields:
+        return False
+    if learned.predictor or not learner.model.predictor:
+        learned.fingerprint = learner.model.fingerprint  # the case is the same, but for how it is solved
+        learner.model = learned
+    learner.gate.recent = np.asarray(checkpoint.shared["checks"])
+    vars(learner.schedule).update(json.loads(str(checkpoint.shared["schedule"])))
+    accelerated.cache.notice(learner.model.samples)
+    return True
+
+
+def _by_name(values: np.ndarray, stored: Sequence[str], names: Sequence[str]) -> np.ndarray:
+    """Values of the first of the stored fields, put in the order of `names`."""
+    known = dict(zip(stored, values, strict=False))
+    return np.array([known.get(name, 0.0) for name in names])

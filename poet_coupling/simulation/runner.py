@@ -1,24 +1,41 @@
 """Running a case into a folder."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import h5py
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from naa_offload.inference.interface import InProcessInference
 from poet_coupling.case import Case
 from poet_coupling.errors import RunError
 from poet_coupling.parallel import World
+from poet_coupling.parallel.launch import abort_unless_shared
 from poet_coupling.reports import Accounts, Progress
 from poet_coupling.reports.notices import Notices
-from poet_coupling.results import CheckpointTrigger, ResultsWriter, RunFolder, read_checkpoint
-from poet_coupling.results.folder import CHECKPOINT, MODEL
+from poet_coupling.results import CheckpointTrigger, ResultsWriter, RunFolder
+from poet_coupling.results.fingerprint import stamp
+from poet_coupling.results.folder import (
+    CHECKPOINT,
+    MODEL,
+    OBSERVATIONS,
+    REGIONS,
+    RESULTS,
+    SUMMARY,
+    XDMF,
+    read_summary,
+)
+from poet_coupling.results.ownership import refuse_foreign_files
 from poet_coupling.results.storage import replacing, together
 from poet_coupling.simulation import restart
+from poet_coupling.simulation.earlier import EarlierRun, earlier_run
 from poet_coupling.simulation.memory import refuse_oversized
-from poet_coupling.simulation.options import Options
+from poet_coupling.simulation.options import Options, Settings
 from poet_coupling.simulation.setup import chemical_system, connected, starting_model
 from poet_coupling.simulation.simulation import Simulation, negligible_amounts
 from poet_coupling.simulation.summary import summarise
@@ -27,109 +44,172 @@ from surrogates.model_file import write_model
 
 
 def run_case(
-    case: Case, path: Path, options: Options, world: World, started: float | None = None
+    case: Case,
+    path: Path,
+    options: Options,
+    world: World,
+    started: float | None = None,
+    warn: Callable[[str], object] = lambda _: None,
 ) -> dict[str, Any]:
-    """Run on every rank of `world`, and return the summary. `started` is an earlier `time.perf_counter()`."""
+    """Run on every rank of `world`, and return the summary.
+
+    `started` is an earlier `time.perf_counter()`. `warn` is told the input's warnings before the first step.
+    """
     started = time.perf_counter() if started is None else started
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         trigger = stack.enter_context(CheckpointTrigger(world, options.checkpoint_every))
         accounts = stack.enter_context(Accounts(world, started))
         notices = Notices(world)
-        simulation = _prepare(case, options, accounts, notices, stack)
-        folder = stack.enter_context(RunFolder(path, world, options.overwrite, options.resume))
-        if checkpoint := options.resume and read_checkpoint(folder.path, case, world):
-            restart.restore(simulation, checkpoint, folder.path)
-            if simulation.step == case.time.steps and (finished := folder.finished_summary(simulation.step)):
-                return finished
-        resumed_from = simulation.step if checkpoint else None
-        del checkpoint
-        _march(simulation, folder.path, resumed_from, trigger, accounts, notices)
+        is_resumed = options.resume and bool(world.max(np.array(path.is_dir())))
+        folder = RunFolder(path, world, options.overwrite, is_resumed)
+        if is_resumed:
+            earlier = earlier_run(stack.enter_context(folder).path, case, options, world)
+        else:
+            earlier = EarlierRun(options.settings())
+        if earlier.summary:
+            return earlier.summary
+        simulation = _prepare(case, options, earlier.settings, accounts, notices, stack)
+        if not is_resumed:  # only now, so that bad input neither makes nor empties a folder
+            stack.enter_context(folder)
+        for warning in dict.fromkeys(
+            simulation.solver.chemistry.system.input_warnings if world.rank == 0 else ()
+        ):
+            warn(warning)
+        run = _Run(simulation, folder, earlier.settings, trigger, accounts, notices)
+        run.refuse_foreign_files()
+        resumed_from = run.restore(earlier, options)
+        run.march(resumed_from, earlier.saved_steps)
         while simulation.must_start_over:
-            _discard_checkpoint(folder.path, world)
+            folder.discard(CHECKPOINT)
             notices.add(f"Pass {simulation.repeats + 1} came too near the tolerance. Starting over.")
             simulation.start_over()
-            _march(simulation, folder.path, None, trigger, accounts, notices)
-        if simulation.accelerated and options.chemistry == "surrogate":
-            save_model(simulation.accelerated.learner.model, folder.path / MODEL, world)
-        summary = summarise(simulation)
-        summary |= {"chemistry": options.chemistry, "resumed_from_step": resumed_from or 0}
-        summary |= accounts.summary(summary["offloaded_cell_steps"])
-        summary |= {"train_s": summary["phases_s"]["training"], "wall_s": time.perf_counter() - started}
-        accounts.write_regions(folder.path)
-        folder.write_summary(summary)
-    return summary
+            run.march(None, [])
+        return run.finish(resumed_from or 0, started)
 
 
-def save_model(model: Model, path: Path, world: World) -> None:
+def save_model(model: Model, path: Path, world: World, case: Case | None = None) -> None:
+    """With `case`, the model is one of the files of that case's run."""
     with together(world, path):
         if world.rank == 0:
-            with replacing(path) as scratch:
+            with replacing(path, like=path.with_name(RESULTS) if case else None) as scratch:
                 write_model(model, scratch)
+                if case:
+                    with h5py.File(scratch, "r+") as file:
+                        stamp(file, case)
 
 
 def _prepare(
-    case: Case, options: Options, accounts: Accounts, notices: Notices, stack: ExitStack
+    case: Case, options: Options, settings: Settings, accounts: Accounts, notices: Notices, stack: ExitStack
 ) -> Simulation:
-    """Everything that can refuse the input, done before the result folder is touched."""
+    """Everything that can refuse the input, done before any result is touched."""
     world = notices.world
     with together(world, case.path):
         system = chemical_system(case)
         negligible_amounts(case, system.layout)
         model = starting_model(options.model, case, system)
-    if options.frozen and not model.predictor:
+    if options.model and settings.frozen and not model.predictor:
         notices.add(
             f"{options.model} holds no networks, since its run was too small to learn. Only reuse serves."
         )
-    refuse_oversized(case, system.layout, options.chemistry != "exact", world)
+    refuse_oversized(case, system.layout, settings.chemistry != "exact", world)
     simulation = Simulation(case, system, world, accounts)
-    if options.chemistry == "cache":
-        simulation.accelerate(model, InProcessInference(), options.tolerance, False, options.seed)
-    elif options.chemistry == "surrogate":
+    if settings.chemistry == "cache":
+        simulation.accelerate(model, InProcessInference(), settings.tolerance, False, settings.seed)
+    elif settings.chemistry == "surrogate":
         inference = stack.enter_context(connected(options.naa, world, notices.add))
-        accounts.watch_naas([url for url in options.naa if url != "local"])
-        simulation.accelerate(model, inference, options.tolerance, not options.frozen, options.seed)
+        accounts.count_naas(inference.statuses)
+        simulation.accelerate(model, inference, settings.tolerance, not settings.frozen, settings.seed)
     return simulation
 
 
-def _march(
-    simulation: Simulation,
-    folder: Path,
-    resumed_from: int | None,
-    trigger: CheckpointTrigger,
-    accounts: Accounts,
-    notices: Notices,
-) -> None:
-    case, world, steps = simulation.case, simulation.world, simulation.case.time.steps
-    with (
-        ResultsWriter(folder, case, simulation.layout.fields, world, resumed_from) as writer,
-        Progress(steps, simulation.step, enabled=world.rank == 0) as progress,
-    ):
-        if resumed_from is None:
-            _write(simulation, writer)
-        while simulation.step < steps:
-            simulation.advance()
-            with accounts.phase("output"):
-                _write(simulation, writer)
-                verdict = trigger.poll(simulation.step)
-                if verdict.write or simulation.step == steps:
-                    restart.save(simulation, folder)
-            notices.say()
-            progress.update(simulation.step, simulation.cell_steps[0] / simulation.cell_steps.sum())
-            if verdict.stop and simulation.step < steps:
-                raise RunError(
-                    f"Stopped by {verdict.stop} after step {simulation.step}. Go on with --resume."
-                )
+@dataclass
+class _Run:
+    """A simulation with the folder that it writes. All methods are collective."""
 
+    simulation: Simulation
+    folder: RunFolder
+    settings: Settings
+    trigger: CheckpointTrigger
+    accounts: Accounts
+    notices: Notices
 
-def _discard_checkpoint(folder: Path, world: World) -> None:
-    with together(world, folder / CHECKPOINT):
-        if world.rank == 0:
-            (folder / CHECKPOINT).unlink()
+    def refuse_foreign_files(self) -> None:
+        case, world, path = self.simulation.case, self.simulation.world, self.folder.path
+        names = [XDMF, REGIONS, *[OBSERVATIONS] * bool(case.observations)]
+        names += [MODEL] * (self.settings.chemistry == "surrogate")
+        with together(world, path):
+            if world.rank == 0:
+                read_summary(path)
+                refuse_foreign_files(path, names, case)
 
+    def restore(self, earlier: EarlierRun, options: Options) -> int | None:
+        """The step to go on from, if there is a checkpoint. Its memory is given back."""
+        checkpoint, earlier.checkpoint = earlier.checkpoint, None
+        if checkpoint is None:
+            return None
+        with_model = self.settings.chemistry == "surrogate" and not (self.settings.frozen and options.model)
+        if not restart.restore(self.simulation, checkpoint, self.folder.path, with_model):
+            self.notices.add(
+                "The checkpoint's model is for other fields or rocks. The run goes on without it."
+            )
+        return checkpoint.step
 
-def _write(simulation: Simulation, writer: ResultsWriter) -> None:
-    fields = simulation.columns[:-1]
-    writer.observe(simulation.step, fields)
-    if simulation.is_saved_step:
-        writer.save(simulation.step, fields, {"exact_steps": simulation.exact_steps})
+    def march(self, resumed_from: int | None, saved_steps: list[int]) -> None:
+        simulation, path = self.simulation, self.folder.path
+        case, world, steps = simulation.case, simulation.world, simulation.case.time.steps
+        writer = ResultsWriter(
+            path, case, simulation.layout.fields, world, resumed_from, asdict(self.settings)
+        )
+        with writer, Progress(steps, simulation.step, enabled=world.rank == 0) as progress:
+            self.folder.discard(SUMMARY, REGIONS)
+            if simulation.step not in saved_steps or resumed_from is None:
+                self._save(writer)
+            if resumed_from is None:
+                writer.observe(0, simulation.columns[:-1])
+            while simulation.step < steps:
+                self._advance()
+                with self.accounts.phase("output"):
+                    self._save(writer)
+                    writer.observe(simulation.step, simulation.columns[:-1])
+                    verdict = self.trigger.poll(simulation.step)
+                    if verdict.write or simulation.step == steps:
+                        restart.save(simulation, path)
+                self.notices.say()
+                progress.update(simulation.step, simulation.cell_steps[0] / simulation.cell_steps.sum())
+                if verdict.stop and simulation.step < steps:
+                    raise RunError(
+                        f"Stopped by {verdict.stop} after step {simulation.step}. Go on with --resume."
+                    )
+
+    def finish(self, resumed_from: int, started: float) -> dict[str, Any]:
+        simulation, path = self.simulation, self.folder.path
+        self.refuse_foreign_files()  # a user may have put one there meanwhile
+        if simulation.accelerated and self.settings.chemistry == "surrogate":
+            save_model(simulation.accelerated.learner.model, path / MODEL, simulation.world, simulation.case)
+        summary = summarise(simulation)
+        summary |= {"chemistry": self.settings.chemistry, "resumed_from_step": resumed_from}
+        summary |= self.accounts.summary(summary["offloaded_cell_steps"])
+        summary |= {"train_s": summary["phases_s"]["training"], "wall_s": time.perf_counter() - started}
+        self.accounts.write_regions(path)
+        self.folder.write_summary(summary)
+        return summary
+
+    def _advance(self) -> None:
+        try:
+            self.simulation.advance()
+        except RunError as error:
+            abort_unless_shared(error)
+            try:
+                restart.save(self.simulation, self.folder.path)
+            except RunError as unsaved:
+                raise RunError(f"{error}\n{unsaved}") from error
+            raise RunError(
+                f"{error}\nThe steps saved so far can be read. {self.folder.path / CHECKPOINT} holds step "
+                f"{self.simulation.step}, from which --resume goes on."
+            ) from error
+
+    def _save(self, writer: ResultsWriter) -> None:
+        simulation = self.simulation
+        if simulation.is_saved_step:
+            writer.save(simulation.step, simulation.columns[:-1], {"exact_steps": simulation.exact_steps})

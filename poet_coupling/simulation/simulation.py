@@ -5,13 +5,13 @@ import numpy as np
 from naa_offload.inference.interface import Inference
 from poet_coupling.case import Case
 from poet_coupling.chemistry import ChemicalSystem
-from poet_coupling.errors import InputError
+from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
 from poet_coupling.parallel.dealing import split
 from poet_coupling.reports import Accounts
 from poet_coupling.simulation.accelerated import AcceleratedChemistry
 from poet_coupling.simulation.batch import EXACT
-from poet_coupling.simulation.solver import ROUND, Solver
+from poet_coupling.simulation.solver import REMEDY, ROUND, Solver
 from poet_coupling.transport import Transport
 from surrogates.budget import Budget
 from surrogates.layout import Layout
@@ -20,7 +20,6 @@ from training.learner import Learner
 
 MARGINS = (1.0, 4.0, 1e6)
 """What divides the allowances in each pass of a run. The last pass is exact in all but name."""
-_INVENTORY_EVERY = 16
 
 
 class Simulation:
@@ -41,9 +40,12 @@ class Simulation:
         """How often each of this rank's cells was solved exactly."""
         self.initial_inventory = self.inventory()
         self.largest_inventory = abs(self.initial_inventory)
-        """Over some of the steps, since a pulse may have come and gone by the last."""
+        """Over the steps, since a pulse may have come and gone by the last."""
         self.repeats = 0
         """How often the run has started over."""
+        self._last_good = np.empty_like(self.columns)
+        self._last_inventory: np.ndarray | None = None
+        self._volume = float(world.sum(self.transport.pore_volumes.sum()))
         self._seed = 0
         self._saved_steps = set(case.time.saved_steps)
         self._accounts = accounts
@@ -71,6 +73,7 @@ class Simulation:
         self.columns[:] = self._initial_columns(self.solver.chemistry.system)
         self.step = self.transport.net_inflow[:] = self.cell_steps[:] = self.exact_steps[:] = 0
         self.repeats += 1
+        self._last_inventory = None
         learning = old.learning and self.repeats < len(MARGINS) - 1
         budget = self._budget(old.budget.tolerance)
         self._accelerate(budget, old.learner, old.inferrer.inference, learning, self._seed + self.repeats)
@@ -80,24 +83,22 @@ class Simulation:
         return self.step in self._saved_steps
 
     def advance(self) -> None:
-        """One time step: transport moves the solutes, then every cell reacts for the same time."""
+        """One time step. If it fails, the cells are left as they were before it."""
+        step, inflow = self.step, self.transport.net_inflow.copy()
         with self._accounts.phase("transport"):
-            self._transport()
-        self.step = self.solver.step = self.step + 1
-        if self.accelerated:
-            with_ph = self.is_saved_step or bool(self.case.observations)
-            source = self.accelerated.advance(self.columns, self.step, self.is_saved_step, with_ph)
-        else:
-            source = self._react_exactly()
-        if self.step % _INVENTORY_EVERY == 0:
-            self.largest_inventory = np.maximum(self.largest_inventory, abs(self.inventory()))
-        self.exact_steps += source == EXACT
-        self.cell_steps += self.world.sum(np.array([np.count_nonzero(source == kind) for kind in range(3)]))
+            self._last_good[:] = self.columns
+        try:
+            self._move_and_react()
+        except RunError:
+            if self.accelerated and (twin := self.accelerated.twin):
+                moved = self._last_good + np.nan_to_num(twin.columns - self.columns)
+                twin.columns[:] = np.maximum(moved, np.minimum(self._last_good, 0.0))  # it keeps its distance
+            self.columns[:], self.step, self.transport.net_inflow = self._last_good, step, inflow
+            raise
 
     def inventory(self) -> np.ndarray:
         """The moles of each element in the whole grid, solids included."""
-        amounts = [np.sum(row * self.transport.pore_volumes) for row in self.columns[: self.layout.amounts]]
-        return self.layout.inventory(self.world.sum(np.array(amounts)))
+        return self.world.sum(self._own_inventory(self.columns))
 
     def mass_balance_error(self) -> float:
         initial, final = self.initial_inventory, self.inventory()
@@ -128,13 +129,52 @@ class Simulation:
         table = np.array([system.initial_states[number] for number in numbers]).T
         return table.take(np.searchsorted(numbers, self.case.zones(self.world)), axis=1)
 
-    def _transport(self) -> None:
-        time = self.step * self.case.time.step
+    def _move_and_react(self) -> None:
+        """Transport moves the solutes, then every cell reacts for the same time."""
+        before = self.inventory() if self._last_inventory is None else self._last_inventory
+        with self._accounts.phase("transport"):
+            inflow = self._transport()
+        self.step = self.solver.step = self.step + 1
+        if self.accelerated:
+            with_ph = self.is_saved_step or bool(self.case.observations)
+            source = self.accelerated.advance(self.columns, self.step, self.is_saved_step, with_ph)
+        else:
+            source = self._react_exactly()
+        self._check_balance(before, inflow)
+        self.exact_steps += source == EXACT
+        self.cell_steps += self.world.sum(np.array([np.count_nonzero(source == kind) for kind in range(3)]))
+
+    def _own_inventory(self, columns: np.ndarray) -> np.ndarray:
+        return self.layout.inventory(columns[: self.layout.amounts] @ self.transport.pore_volumes)
+
+    def _check_balance(self, before: np.ndarray, own_inflow: np.ndarray) -> None:
+        after, inflow = self.world.sum(np.array([self._own_inventory(self.columns), own_inflow]))
+        gains, held = after - before - inflow, np.fmax(abs(before), abs(after))
+        element = self.solver.balance.close_step(gains, held, self._volume)
+        if element is not None:
+            raise RunError(self._trace_leak(element, gains[element], (before + inflow)[element]))
+        self._last_inventory, self.largest_inventory = after, np.maximum(self.largest_inventory, held)
+
+    def _trace_leak(self, element: int, gain: float, expected: float) -> str:
+        """Repeat the step's transport, to tell whether that or the reactions are at fault."""
+        fault_in_step, moved = self.solver.balance.fault_in_step, self._last_good.copy()
+        self.transport.advance(moved[self.layout.dissolved], (self.step - 1) * self.case.time.step)
+        by_transport = self.world.sum(self._own_inventory(moved))[element] - expected
+        if np.isfinite(by_transport) and not abs(by_transport) > abs(gain) / 2:
+            return f"{fault_in_step(element, gain, moved, self.columns, self.step, 'chemistry')}. {REMEDY}"
+        fault = fault_in_step(element, gain, self._last_good, moved, self.step, "transport")
+        return f"{fault}. That is a fault in naapoet: please report it, with the case."
+
+    def _transport(self) -> np.ndarray:
+        """Returns what has flowed into this rank's cells from outside the grid."""
+        time, earlier = self.step * self.case.time.step, self.transport.net_inflow
+        self.transport.net_inflow = np.zeros_like(earlier)
         self.transport.advance(self.columns[self.layout.dissolved], time)
+        inflow = self.transport.net_inflow.copy()
         if self.accelerated and self.accelerated.twin:
-            counted = self.transport.net_inflow.copy()
             self.transport.advance(self.accelerated.twin.columns[self.layout.dissolved], time)
-            self.transport.net_inflow = counted
+        self.transport.net_inflow = earlier + inflow
+        return inflow
 
     def _react_exactly(self) -> np.ndarray:
         cells = np.arange(self.columns.shape[1])

@@ -128,3 +128,24 @@ def test_rounding_below_zero_counts_as_zero(small):
     states = small.initial_states()
     states[0, small.fields.index("K")] = -1e-18
     assert small(states, 360)[:, small.fields.index("K")].min() >= 0
+
+
+def test_its_own_output_is_always_valid_input(tmp_path):
+    phases = "SOLUTION 1\nEND\nEQUILIBRIUM_PHASES 1\n Anhydrite 0 20\n Gypsum 0 0\nEND\n"
+    (tmp_path / "in.pqi").write_text(phases)
+    reactor = Reactor(tmp_path / "in.pqi", zones=[1], time_step=1, steps=2)
+    states = reactor(reactor(reactor.initial_states(), 1), 1)
+    oracle = phreeqc.Phreeqc()
+    oracle.LoadBuiltInDatabase("phreeqc.dat")
+    oracle.RunString(f"{phases}SELECTED_OUTPUT\n-equilibrium_phases Gypsum\nRUN_CELLS\n-cells 1\nEND\n")
+    assert states[0, reactor.fields.index("H")] < 111 / 3
+    assert states[0, reactor.fields.index("Gypsum")] == pytest.approx(
+        oracle.GetSelectedOutput()["Gypsum"][-1]
+    )
+
+
+def test_the_inputs_warnings_reach_the_caller(tmp_path):
+    (tmp_path / "in.pqi").write_text("SOLUTION 1\nEND\nstray\n")
+    with pytest.warns(UserWarning, match="no keyword") as caught:
+        Reactor(tmp_path / "in.pqi", zones=[1], time_step=1, steps=1)
+    assert caught[0].filename == __file__

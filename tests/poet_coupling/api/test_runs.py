@@ -68,3 +68,10 @@ def test_faults_are_input_errors(salt, tmp_path):
         poet.run(tmp_path / "none.toml", tmp_path / "out")
     with pytest.raises(poet.InputError, match="not found"):
         poet.open_results(tmp_path / "out")
+
+
+def test_the_inputs_warnings_reach_the_caller(salt, tmp_path):
+    (tmp_path / "salt.pqi").write_text(f"{SALT}stray\n")
+    with pytest.warns(UserWarning, match="no keyword") as caught:
+        poet.run(salt(1), tmp_path / "out", chemistry="exact").close()
+    assert caught[0].filename == __file__

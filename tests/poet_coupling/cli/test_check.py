@@ -1,4 +1,5 @@
 import re
+import resource
 
 import pytest
 
@@ -36,9 +37,18 @@ def test_it_prints_fields_numbers_and_costs_and_writes_nothing(check, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["case.toml", "in.pqi"]
 
 
-def test_a_grid_beyond_this_machine_is_sized_without_being_built(check):
-    printed = check(cells=(100_000, 100_000)).stdout
-    assert re.search(r"Memory: +\d+,\d{3}\.\d GB.*\n.*several nodes", printed)
+def test_a_grid_beyond_this_machine_is_sized_and_refused_without_being_built(check):
+    done = check(cells=(100_000, 100_000), status=2)
+    assert re.search(r"Memory: +\d+,\d{3}\.\d GB", done.stdout)
+    assert "valid" not in done.stdout
+    assert "more nodes" in done.stderr
+
+
+def test_a_grid_beyond_ulimit_is_refused(check):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+
+    assert "ulimit -v" in check(cells=(2000, 2000), status=2, preexec_fn=limit).stderr
 
 
 def test_a_fault_is_told_once_by_two_ranks(check):

@@ -12,7 +12,7 @@ def drawn(monkeypatch):
     figures, save = {}, Figure.savefig
 
     def keep(figure, path, **options):
-        figures[path.name] = figure
+        figures[path.name.removeprefix(".naapoet.").removesuffix(".partial")] = figure
         save(figure, path, **options)
 
     monkeypatch.setattr(Figure, "savefig", keep)
@@ -63,3 +63,13 @@ def test_an_unknown_field_or_step_is_answered_with_known_ones(toy_case, toy_resu
         plot_run(out, ["ba"])
     with pytest.raises(InputError, match="nearest is --step 4"):
         plot_run(out, step=9)
+
+
+def test_only_the_runs_own_pictures_are_replaced_unasked(toy_case, toy_results):
+    out = toy_results("out", toy_case(), {"Ba": 1.0})
+    (out / "observations.csv").write_text("date,depth\n")
+    (out / "maps.png").write_text("mine")
+    with pytest.raises(InputError, match=r"maps\.png: .*--overwrite"):
+        plot_run(out)
+    assert (out / "maps.png").read_text() == "mine"
+    assert plot_run(out, overwrite=True) == plot_run(out, step=2) == [out / "maps.png"]

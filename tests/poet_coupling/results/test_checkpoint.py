@@ -66,7 +66,7 @@ def test_a_disk_that_fills_midway_leaves_the_last_checkpoint(toy_case, tmp_path,
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     write(tmp_path, toy_case())
-    monkeypatch.setattr(os, "pwrite", full)
+    monkeypatch.setattr(h5py.Dataset, "__setitem__", full)
     with pytest.raises(RunError, match=r"checkpoint\.h5: the disk is full"):
         write(tmp_path, toy_case(), step=3)
     assert_as_written(read_checkpoint(tmp_path, toy_case(), World()))

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from xml.etree import ElementTree
 
 import h5py
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import xarray
 
+from poet_coupling import open_results
 from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
 from poet_coupling.results import ResultsWriter, frames, reader
@@ -64,8 +66,8 @@ def test_results_that_lag_behind_the_checkpoint_are_refused(toy_case, toy_result
 
 
 def test_results_too_large_for_the_disk_are_refused_at_step_0(toy_case, tmp_path, monkeypatch):
-    usage = frames.shutil.disk_usage(tmp_path)._replace(free=5_000_000)
-    monkeypatch.setattr(frames.shutil, "disk_usage", lambda _: usage)
+    usage = shutil.disk_usage(tmp_path)._replace(free=5_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with (
         ResultsWriter(tmp_path, toy_case((100, 100), 99, 1), ["Ba"], World()) as writer,
         pytest.raises(RunError, match=r"disk is full \(9 MB are needed and 5 MB are free"),
@@ -99,6 +101,40 @@ def test_a_row_cut_short_by_a_kill_is_dropped_on_resuming(toy_case, toy_results)
     (out / "observations.csv").write_bytes(whole + b"1")  # of step 10, say
     with ResultsWriter(out, toy_case(steps=20, more=point), ["Ba"], World(), resumed_from_step=2):
         assert (out / "observations.csv").read_bytes() == whole
+
+
+def test_xdmf_reaches_a_field_with_a_colon_by_a_second_name(toy_case, toy_results):
+    out = toy_results("out", toy_case(), {"Ba": 1.0, "CaCO3:xH2O": 2.0})
+    field = ElementTree.parse(out / "results.xdmf").findall(".//Attribute")[1]
+    file_name, dataset = field.findall("DataItem/DataItem")[1].text.split(":")
+    with h5py.File(out / file_name) as file:
+        assert (field.get("Name"), file[dataset][-1, 0, 0]) == ("CaCO3:xH2O", 2.0)
+    with reader.Results(out) as results:
+        assert (results.fields, results.diagnostics) == (["Ba", "CaCO3:xH2O"], [])
+
+
+def test_a_reader_that_is_overtaken_by_the_writer_sees_only_whole_steps(toy_case, tmp_path, monkeypatch):
+    names, steps, look_up = ["Ba", "pH", "zinc"], iter(range(1000)), h5py.Group.__getitem__
+
+    def save():
+        step = next(steps)
+        writer.save(step, np.full((3, 12), step + 1.0))
+
+    def overtaken(group, name):
+        save()
+        return look_up(group, name)
+
+    with ResultsWriter(tmp_path, toy_case(steps=999, save_every=1), names, World()) as writer:
+        save()
+        monkeypatch.setattr(h5py.Group, "__getitem__", overtaken)
+        with xarray.open_dataset(tmp_path / "results.h5", engine="h5netcdf") as results:
+            last = results.isel(time=-1).load()
+        with open_results(tmp_path) as results:
+            whole = results.load()
+    assert whole.step.values.tolist() == list(range(whole.sizes["time"]))
+    for name in names:
+        assert (last[name] == last.time / 10 + 1).all()
+        assert (whole[name] == whole.time / 10 + 1).all()
 
 
 def test_xdmf_selects_each_saved_step(toy_case, toy_results):

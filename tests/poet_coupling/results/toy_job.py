@@ -33,9 +33,9 @@ def run(world, case, path, every, pause):
             for step in range(start.step + 1 if start else 0, case.time.steps + 1):
                 time.sleep(pause)
                 values += 0.5 * (step > 0)
-                writer.observe(step, values)
                 if step in case.time.saved_steps:
                     writer.save(step, values, {"exact": np.full(values.shape[1], step)})
+                writer.observe(step, values)
                 verdict = trigger.poll(step)
                 if verdict.write or step == case.time.steps:
                     write_checkpoint(path, case, world, step, values, FIELDS, {"rank": str(world.rank)})

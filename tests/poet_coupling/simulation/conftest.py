@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import poet_coupling as poet
+
 EXAMPLES = Path(__file__).resolve().parents[3] / "data"
 CASE = """
 grid = {cells = [15, 12], size = [0.18, 0.144], zones = 2}
@@ -50,3 +52,26 @@ def training(naapoet, case_file):
 @pytest.fixture
 def model(training, case_file, tmp_path):
     return Path(shutil.copy(case_file.with_name("model.h5"), tmp_path))
+
+
+@pytest.fixture
+def run_column(tmp_path):
+    """run_column(steps, script, **options) runs six cells into tmp_path/out, and loads the results."""
+    salt = "SOLUTION 1\n Na 1; Cl 1\nEQUILIBRIUM_PHASES 1\n Calcite 0 1e-3\nSAVE solution 1\nEND\n"
+
+    def run(steps=4, script=salt, folder="out", **options):
+        (tmp_path / "in.pqi").write_text(f"{script}SOLUTION 2\n K 2; Cl 2\nEND\n")
+        tables = {
+            "grid": {"cells": [6], "size": [0.6], "zones": 1},
+            "chemistry": {"database": "phreeqc.dat", "input": "in.pqi"},
+            "transport": {"diffusion": 1e-6},
+            "boundary": [{"side": "x-", "solution": 2}],
+            "observation": [{"name": "well", "at": [0.15]}],
+            "time": {"step": 3600, "steps": steps, "save_every": 2},
+        }
+        with poet.run(
+            poet.build_case(tables, tmp_path / "case.toml"), tmp_path / folder, **options
+        ) as results:
+            return results.load()
+
+    return run

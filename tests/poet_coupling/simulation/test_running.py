@@ -1,7 +1,9 @@
 """The run command with exact chemistry: ranks, failures and refusals."""
 
 import json
+import re
 
+import h5py
 import pytest
 
 from poet_coupling.results import Results, compare
@@ -56,17 +58,30 @@ def test_a_solve_that_fails_names_its_cell_and_leaves_the_results_readable(
     assert "Traceback" not in done.stderr
     with Results(tmp_path / "out") as results:
         assert results.steps[0] == 0
+    failed = int(re.search(r"in step (\d+)", done.stderr)[1])
+    with h5py.File(tmp_path / "out/checkpoint.h5") as checkpoint:
+        assert checkpoint["step"][0] == failed - 1
 
 
-def test_an_exception_on_one_rank_ends_the_job(python, case_file, tmp_path):
+@pytest.mark.parametrize(
+    ("entry", "failure", "told"),
+    [
+        ("cli.main()", "TypeError('odd')", "TypeError: odd"),
+        ("poet.run(sys.argv[2], sys.argv[4])", "MemoryError()", "rank 1: Out of memory"),
+        ("poet.run(sys.argv[2], sys.argv[4])", "poet.RunError('odd')", "rank 1: odd"),
+    ],
+)
+def test_an_exception_on_one_rank_ends_the_job(python, case_file, tmp_path, entry, failure, told):
     script = (
-        "import os; from poet_coupling.cli import main; from poet_coupling.chemistry import ExactChemistry\n"
-        "if os.environ['PMI_RANK'] == '1': ExactChemistry.__call__ = None\n"
-        "main()"
+        "import os, sys, poet_coupling as poet\n"
+        "from poet_coupling import chemistry, cli, parallel\n"
+        "import poet_coupling.parallel.launch; parallel.launch.PATIENCE_S = 0.2\n"
+        f"def fail(*_): raise {failure}\n"
+        f"if os.environ['PMI_RANK'] == '1': chemistry.ExactChemistry.__call__ = fail\n{entry}"
     )
     done = python("-c", script, "run", case_file, "-o", tmp_path, ranks=2, status=None, timeout=60)
     assert done.returncode
-    assert "TypeError" in done.stderr
+    assert told in done.stderr
 
 
 def test_a_foreign_launcher_is_refused(naapoet, case_file, tmp_path):
@@ -80,6 +95,7 @@ def test_a_foreign_launcher_is_refused(naapoet, case_file, tmp_path):
     ("changes", "flags", "message"),
     [
         ([], ["--tolerance", "0"], "--tolerance is 0"),
+        ([], ["--overwrite", "--resume"], "Give one of them"),
         ([], ["--frozen"], "needs a --model"),
         ([], ["--model", "missing.h5"], "no such file"),
         ([], ["--chemistry", "exact", "--naa", "local"], "no use with"),
@@ -99,3 +115,9 @@ def test_warnings_are_summarised_once(naapoet, variant, tmp_path):
     case = variant(SHORT, ("END\n\nKINETICS", "END\n|---|\nKINETICS"))
     done = naapoet("run", case, "-o", tmp_path / "out", ranks=2)
     assert (done.stdout + done.stderr).count("no keyword has been specified") == 1
+
+
+def test_train_finds_an_unwritable_target_before_it_learns(naapoet, case_file, tmp_path):
+    done = naapoet("train", case_file, "-o", tmp_path / ("m" * 250), status=2)  # no room for the scratch name
+    assert "cannot be written" in done.stderr
+    assert "Learning" not in done.stderr

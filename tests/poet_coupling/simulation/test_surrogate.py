@@ -219,9 +219,9 @@ def test_resuming_neither_tightens_a_run_nor_rewrites_a_finished_one(naapoet, va
     run = ("run", variant(("steps = 60", "steps = 3")), "-o", tmp_path / "out")
     naapoet(*run, "--tolerance", 0.1)
     summary = (tmp_path / "out" / "summary.json").read_text()
-    for flags in ((), ("--chemistry", "exact")):
-        assert "Resume with --tolerance 0.1" in naapoet(*run, "--resume", *flags, status=2).stderr
-    naapoet(*run, "--resume", "--tolerance", 0.1, ranks=2)
+    for flags in (("--tolerance", 0.01), ("--chemistry", "exact")):
+        assert "a tolerance of 0.1" in naapoet(*run, "--resume", *flags, status=2).stderr
+    naapoet(*run, "--resume", ranks=2)
     assert (tmp_path / "out" / "summary.json").read_text() == summary
 
 
