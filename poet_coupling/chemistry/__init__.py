@@ -1,4 +1,4 @@
-"""Exact chemistry: the user's PHREEQC input, solved by PhreeqcRM."""
+"""Exact chemistry: the user's PHREEQC input, solved by PHREEQC."""
 
 from poet_coupling.chemistry.exact import ExactChemistry
 from poet_coupling.chemistry.system import ChemicalSystem

@@ -1,6 +1,7 @@
 """The check that a state holds all that PHREEQC's cell does."""
 
 import math
+import re
 
 import numpy as np
 
@@ -15,6 +16,7 @@ _RELATIVE = 1e-7
 _TRACE_MOL = 1e-18
 _CHARGE_MOL = 1e-7  # PHREEQC leaves this much when it equilibrates a surface at its default tolerance.
 _MOMENT_S = 1e-6
+_NO_CONVERGENCE = re.compile(r"converge|Bad RK|CVode|Negative conc", re.IGNORECASE)
 
 
 def check_round_trip(session: Session, module: Module, zone: Zone, rock: Rock, state: np.ndarray) -> None:
@@ -40,7 +42,8 @@ def check_round_trip(session: Session, module: Module, zone: Zone, rock: Rock, s
     module.fill(zone.number, rock.report, slots=1)
     if len(rows := module.run("", 1, _MOMENT_S, tight=False)):
         compare(Zone(zone.number, module.contents(0)), rock.read(rows))
-    elif zone.of("KINETICS"):  # PHREEQC finds the faults of a rate's program only when it runs it.
+    elif zone.of("KINETICS") and not _NO_CONVERGENCE.search(module.last_error):
+        # PHREEQC finds the faults of a rate's program only when it runs it.
         raise InputError(
             f"{session.where('KINETICS', zone.number)}: KINETICS {zone.number} cannot be run. Correct it, or "
             f"its RATES.\n  {module.last_error}"
