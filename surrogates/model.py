@@ -1,6 +1,6 @@
 """All that has been learned about one chemistry at one time step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from surrogates.budget import Allowance
 from surrogates.layout import Layout
 from surrogates.predictor import Predictor
 from surrogates.samples import Samples
+from surrogates.widening import adds_sorbed_species, per_reactant, widened_predictor, widened_samples
 
 FIRST_DEFINITIONS = "database, species, phases or rates"
 """The part of a fingerprint by which the first stored models know their definitions. It sees fewer keywords
@@ -33,6 +34,30 @@ class Model:
     @classmethod
     def blank(cls, layout: Layout, time_step: float, fingerprint: dict[str, str]) -> "Model":
         return cls(layout, time_step, fingerprint, Samples.empty(layout), layout.sorbed.copy())
+
+    def fitted_to(self, wanted: "Model") -> "Model":
+        """With the sorbed species that another has and this one lacks, as the first stored models may."""
+        if not adds_sorbed_species(self.layout, wanted.layout):
+            return self
+        # The networks' inputs depend on the carriers.
+        narrow, wide = self.layout, replace(wanted.layout, carriers=self.layout.carriers)
+        samples = widened_samples(self.samples, wide)
+        predictor = self.predictor and widened_predictor(self.predictor, wide, samples.columns)
+        stock_matters = per_reactant(self.stock_matters, narrow, wide, True)
+        if allowance := self.allowance:
+            arrays = allowance.tolerances, allowance.extent, allowance.largest_extent
+            tolerances, extent, largest = (per_reactant(each, narrow, wide, each.min()) for each in arrays)
+            allowance = Allowance(wide, tolerances, allowance.solute, extent, largest, allowance.ph)
+        return Model(
+            wide,
+            self.time_step,
+            self.fingerprint,
+            samples,
+            stock_matters,
+            predictor,
+            allowance,
+            self.tolerance,
+        )
 
     def mismatch(self, wanted: "Model") -> str | None:
         """Why this model cannot serve in the place of another, or None if it can."""
