@@ -22,11 +22,16 @@ def gradients(results: Sequence[Node], inputs: Collection[Node]) -> list[Gradien
         if varying.intersection(_smooth_operands(node)):
             varying.add(node)
     known: dict[Node, Gradient] = {node: {node: node.graph.one} for node in inputs}
-    for node in nodes:
-        if node.operation == Operation.SELECT and node in varying:
+    branches = {
+        branch for node in nodes if node.operation == Operation.SELECT for branch in node.operands[1:]
+    }
+    for node in (node for node in nodes if node in varying):
+        if node.operation == Operation.SELECT:
             condition, zero = node.operands[0], node.graph.zero
-            taken, other = (_gradient(branch, varying, known) for branch in node.operands[1:])
+            taken, other = (known.get(branch, {}) for branch in node.operands[1:])
             known[node] = {x: condition.select(taken.get(x, zero), other.get(x, zero)) for x in taken | other}
+        elif node in branches:
+            known[node] = _gradient(node, varying, known)
     return [
         {x: slope for x, slope in _gradient(result, varying, known).items() if slope.constant != 0}
         for result in results

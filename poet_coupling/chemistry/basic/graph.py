@@ -13,8 +13,8 @@ from poet_coupling.chemistry.basic.errors import Untranslatable
 from poet_coupling.chemistry.script import Place
 from surrogates.speciation.tape import Operation
 
-MOST_WORK = 500_000
-"""In operations on nodes, tokens read and values copied. A rate of a standard database takes under 3,000."""
+MOST_WORK = 200_000
+"""In operations on nodes, tokens read and values copied. A rate of a standard database takes under 2,000."""
 MOST_LISTED_VALUES = 4
 
 _FOLDS: dict[Operation, Callable[..., float]] = {

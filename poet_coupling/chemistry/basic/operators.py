@@ -80,7 +80,7 @@ def power(base: Node, exponent: Node | float) -> Node:
     known = exponent.constant
     if base.operation == Operation.EXP:
         return (exponent * base.log()).exp()
-    if base.constant is None and known is not None:
+    if base.values is None and known is not None:
         if known in (1, 2, 3, 4):
             return reduce(operator.mul, [base] * int(known))
         if known == 0.5:

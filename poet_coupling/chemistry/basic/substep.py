@@ -23,6 +23,8 @@ def per_second(saved: Sequence[Node], flag: Node, time: Node) -> tuple[list[Node
         graph.place = node.place
         operands = [series[operand] for operand in node.operands]
         has_time = [set(operand) != {0} for operand in operands]
+        if node.operation == Operation.SELECT and _is_threshold(node, series):
+            raise _refusal("small amounts in one step are set aside", node.operands[0])
         if node is time:
             series[node] = {1: graph.one}
         elif any(has_time):
@@ -42,6 +44,18 @@ def per_second(saved: Sequence[Node], flag: Node, time: Node) -> tuple[list[Node
     return [series[moles].get(1, graph.zero) for moles in saved], flag
 
 
+def _is_threshold(selection: Node, series: dict[Node, Series]) -> bool:
+    """The opposite of a cap, like `IF moles < 1e-9 * M THEN moles = 0`, would always act at a small TIME."""
+    condition, *branches = selection.operands
+    if condition.operation not in (Operation.LESS, Operation.LESS_EQUAL):
+        return False
+    grows = [1 in series[node] for node in (*condition.operands, *branches)]
+    if grows not in ([True, False, False, True], [False, True, True, False]):
+        return False
+    bound = condition.operands[grows.index(False)]
+    return bound.never_negative and bound.constant != 0
+
+
 def _expanded(node: Node, operands: list[Series]) -> Series:
     zero = node.graph.zero
     a, b = operands[0], operands[-1]
@@ -51,9 +65,7 @@ def _expanded(node: Node, operands: list[Series]) -> Series:
 
     def compared(operation: Operation, left: Series, right: Series) -> Node:
         """The lowest power in which they differ decides."""
-        if all(side.get(0, zero).constant is not None for side in (left, right)) and (
-            left.get(0, zero) is not right.get(0, zero)
-        ):
+        if any(side.get(0, zero).constant for side in (left, right)):
             raise _refusal("a value that grows with TIME is compared with a fixed number", node)
         highest, *lower = sorted({*left, *right}, reverse=True)
         result = node.graph.apply(operation, left.get(highest, zero), right.get(highest, zero))
