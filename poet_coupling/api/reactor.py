@@ -20,8 +20,7 @@ from poet_coupling.parallel.dealing import split
 from poet_coupling.reports import Accounts
 from poet_coupling.simulation.accelerated import AcceleratedChemistry
 from poet_coupling.simulation.options import Options
-from poet_coupling.simulation.runner import save_model
-from poet_coupling.simulation.setup import starting_model
+from poet_coupling.simulation.setup import save_model, starting_model
 from poet_coupling.simulation.simulation import negligible_amounts
 from poet_coupling.simulation.solver import REMEDY, Solver
 from poet_coupling.simulation.twin import Twin

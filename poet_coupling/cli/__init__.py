@@ -1,6 +1,7 @@
 """The `naapoet` command. Each subcommand imports what it needs only when it runs."""
 
 import gc
+import io
 import os
 import sys
 import time
@@ -12,6 +13,10 @@ def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 when the run failed."""
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")  # Each rank has one core.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # Windows redirects in a code page that lacks letters.
     gc.set_threshold(100_000)  # Importing numba and torch makes millions of objects and no garbage.
     from poet_coupling.cli.commands import app
     from poet_coupling.errors import InputError, RunError

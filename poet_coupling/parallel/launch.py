@@ -50,7 +50,9 @@ def abort_unless_shared(error: BaseException) -> None:
     if not (is_explained and _all_ranks_fail()):
         told = f"naapoet: rank {ranks.rank}: {error}" if is_explained else traceback.format_exc()
         print(told, file=sys.stderr, flush=True)
-        sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(2 if isinstance(error, InputError) else 1)
+        status = 2 if isinstance(error, InputError) else 1
+        sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(status)
+        os._exit(status)  # MPICH returns, and leaves the rest to its launcher
 
 
 def join_job() -> World:

@@ -42,6 +42,7 @@ def write_checkpoint(
     columns: Iterable[np.ndarray],
     column_names: Sequence[str],
     shared: Mapping[str, Shared],
+    fingerprint: dict[str, str] | None = None,
 ) -> None:
     """Replace the folder's checkpoint, or leave it whole. Call it on every rank, after saving the step.
 
@@ -60,7 +61,8 @@ def write_checkpoint(
             check_room(scratch, size)
             with scratch.open("wb+") as stream, h5py.File(stream, "w") as file:
                 file["step"] = [step]
-                _describe(case, column_names, shared, file)
+                stamp(file, case, fingerprint)
+                _describe(column_names, shared, file)
                 for index, first, share in shares:
                     dataset = file.require_dataset(f"columns/{index}", (1, cells), "<f8")
                     dataset[0, first : first + len(share)] = share
@@ -81,10 +83,9 @@ def read_checkpoint(folder_path: Path, case: "Case", world: World) -> Checkpoint
     return checkpoint
 
 
-def _describe(case: "Case", names: Sequence[str], shared: Mapping[str, Shared], file: h5py.File) -> None:
+def _describe(names: Sequence[str], shared: Mapping[str, Shared], file: h5py.File) -> None:
     file.attrs["format_version"] = CHECKPOINT_FORMAT
     file.attrs["column_names"] = json.dumps(list(names))
-    stamp(file, case)
     group = file.create_group("shared")
     for index, (name, value) in enumerate(shared.items()):
         kind = "text" if isinstance(value, str) else "bytes" if isinstance(value, bytes) else "array"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import h5py
 
 from poet_coupling.errors import InputError
-from poet_coupling.results.fingerprint import refuse_changed_case
+from poet_coupling.results.fingerprint import changed_keys
 from poet_coupling.results.folder import MODEL, OBSERVATIONS, REGIONS, XDMF
 from poet_coupling.results.observations import LABELS
 from poet_coupling.results.xdmf import OPENING
@@ -38,8 +38,7 @@ def refuse_unless(path: Path, is_own: Callable[[Path], bool], remedy: str) -> No
 def _is_own(path: Path, case: "Case") -> bool:
     if path.name == MODEL:
         with h5py.File(path) as file:
-            refuse_changed_case(file, case)
-        return True
+            return not changed_keys(file, case)
     opening = _OPENINGS[path.name]
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(len(opening)) in (opening, "")

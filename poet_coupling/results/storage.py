@@ -41,10 +41,11 @@ def _failed_write(path: Path, error: OSError) -> RunError:
             f"{path}: the disk is full ({error.strerror}). What was saved before is whole: "
             "free some space, then run again with --resume."
         )
-    remedy = " Close any program that has it open, and check its permissions." * isinstance(
-        error, PermissionError
-    )
-    return RunError(f"{path}: cannot be written: {error.strerror or error}.{remedy}")
+    cause = error.strerror or error
+    if isinstance(error.filename, str) and not Path(error.filename).is_relative_to(path.parent):
+        return RunError(f"{error.filename}: {cause}.")
+    remedy = " Close any program that has it open, and check its permissions."
+    return RunError(f"{path}: cannot be written: {cause}.{remedy * isinstance(error, PermissionError)}")
 
 
 def scratch_path(path: Path) -> Path:

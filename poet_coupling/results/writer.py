@@ -28,7 +28,7 @@ class ResultsWriter:
     """Collects the cells of all ranks in one file. Every rank makes every call.
 
     With `resumed_from_step`, what the folder holds up to that step is kept and the rest is dropped.
-    A field that those steps lack reads 0 in them. `settings` are stored for a later resume.
+    A field that those steps lack reads 0 in them. `settings` and `fingerprint` are for a later resume.
     """
 
     def __init__(
@@ -39,12 +39,14 @@ class ResultsWriter:
         world: World,
         resumed_from_step: int | None = None,
         settings: Mapping[str, Any] = {},
+        fingerprint: dict[str, str] | None = None,
     ) -> None:
         self._path = Path(folder_path) / RESULTS
         self._case = case
         self._world = world
         self._resumed_from = resumed_from_step
         self._settings = dict(settings)
+        self._fingerprint = fingerprint
         self._fields = [_dataset_name(field, case) for field in fields]
         self._negligible = {_dataset_name(field, case): mol for field, mol in case.negligible.items()}
         self._planned = [int(step) for step in case.time.saved_steps]
@@ -147,7 +149,7 @@ class ResultsWriter:
         file.attrs["format_version"] = RESULTS_FORMAT
         fields = [name for name in names if not name.startswith(f"{DIAGNOSTICS}/")]
         _label(file, fields=json.dumps(fields), settings=json.dumps(self._settings))
-        stamp(file, self._case)
+        stamp(file, self._case, self._fingerprint)
         for index, axis in enumerate(axes):
             file[axis] = grid.centres(index)
         for name in ("time", *axes):

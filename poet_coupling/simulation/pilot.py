@@ -15,8 +15,7 @@ from poet_coupling.reports import Accounts
 from poet_coupling.results.storage import together
 from poet_coupling.simulation.accelerated import AcceleratedChemistry
 from poet_coupling.simulation.memory import refuse_oversized
-from poet_coupling.simulation.runner import save_model
-from poet_coupling.simulation.setup import chemical_system, starting_model
+from poet_coupling.simulation.setup import chemical_system, save_model, starting_model
 from poet_coupling.simulation.simulation import Simulation, negligible_amounts
 from surrogates.samples import Samples
 from training.accuracy import Accuracy, held_out_accuracy

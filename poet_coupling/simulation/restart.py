@@ -16,7 +16,7 @@ from poet_coupling.simulation.twin import Twin
 from surrogates.model_file import ModelFileError, read_model, write_model
 
 
-def save(simulation: Simulation, folder: Path) -> None:
+def save(simulation: Simulation, folder: Path, fingerprint: dict[str, str]) -> None:
     layout, world, accelerated = simulation.layout, simulation.world, simulation.accelerated
     names = [*layout.fields, "rock"]
     columns = dict(zip(names, simulation.columns, strict=True)) | {"exact steps": simulation.exact_steps}
@@ -43,7 +43,9 @@ def save(simulation: Simulation, folder: Path) -> None:
         if accelerated.twin:
             amounts = zip(names[: layout.amounts], accelerated.twin.columns, strict=False)
             columns |= {f"twin {name}": column for name, column in amounts}
-    write_checkpoint(folder, simulation.case, world, simulation.step, columns.values(), list(columns), shared)
+    write_checkpoint(
+        folder, simulation.case, world, simulation.step, columns.values(), list(columns), shared, fingerprint
+    )
 
 
 def restore(simulation: Simulation, checkpoint: Checkpoint, folder: Path, with_model: bool) -> bool:
@@ -105,7 +107,7 @@ def _restore_learning(accelerated: AcceleratedChemistry, checkpoint: Checkpoint,
     stored, learner = checkpoint.shared["model"], accelerated.learner
     assert isinstance(stored, bytes)
     try:
-        learned = read_model(io.BytesIO(stored))
+        learned = read_model(io.BytesIO(stored)).fitted_to(learner.model)
     except ModelFileError as error:
         raise InputError(f"{folder}: the model in its checkpoint {error}.") from error
     if learned.layout.fields != accelerated.layout.fields:

@@ -1,7 +1,7 @@
 """Running a case into a folder."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -42,6 +42,8 @@ from poet_coupling.simulation.summary import summarise
 from surrogates.model import Model
 from surrogates.model_file import write_model
 
+_UNBALANCED = 1e-4
+
 
 def run_case(
     case: Case,
@@ -69,6 +71,8 @@ def run_case(
             earlier = EarlierRun(options.settings())
         if earlier.summary:
             return earlier.summary
+        with together(world, case.path):
+            fingerprint = case.fingerprint()  # now, since its files may be edited while the run goes on
         simulation = _prepare(case, options, earlier.settings, accounts, notices, stack)
         if not is_resumed:  # only now, so that bad input neither makes nor empties a folder
             stack.enter_context(folder)
@@ -76,8 +80,8 @@ def run_case(
             simulation.solver.chemistry.system.input_warnings if world.rank == 0 else ()
         ):
             warn(warning)
-        run = _Run(simulation, folder, earlier.settings, trigger, accounts, notices)
-        run.refuse_foreign_files()
+        run = _Run(simulation, folder, earlier.settings, fingerprint, trigger, accounts, notices)
+        own = run.refuse_foreign_files()
         resumed_from = run.restore(earlier, options)
         run.march(resumed_from, earlier.saved_steps)
         while simulation.must_start_over:
@@ -85,18 +89,8 @@ def run_case(
             notices.add(f"Pass {simulation.repeats + 1} came too near the tolerance. Starting over.")
             simulation.start_over()
             run.march(None, [])
+        run.refuse_foreign_files(known=own)  # a user may have put one there meanwhile
         return run.finish(resumed_from or 0, started)
-
-
-def save_model(model: Model, path: Path, world: World, case: Case | None = None) -> None:
-    """With `case`, the model is one of the files of that case's run."""
-    with together(world, path):
-        if world.rank == 0:
-            with replacing(path, like=path.with_name(RESULTS) if case else None) as scratch:
-                write_model(model, scratch)
-                if case:
-                    with h5py.File(scratch, "r+") as file:
-                        stamp(file, case)
 
 
 def _prepare(
@@ -130,18 +124,21 @@ class _Run:
     simulation: Simulation
     folder: RunFolder
     settings: Settings
+    fingerprint: dict[str, str]
     trigger: CheckpointTrigger
     accounts: Accounts
     notices: Notices
 
-    def refuse_foreign_files(self) -> None:
+    def refuse_foreign_files(self, known: Sequence[str] = ()) -> list[str]:
+        """Returns the names of the files that are there, and so the run's own."""
         case, world, path = self.simulation.case, self.simulation.world, self.folder.path
         names = [XDMF, REGIONS, *[OBSERVATIONS] * bool(case.observations)]
         names += [MODEL] * (self.settings.chemistry == "surrogate")
         with together(world, path):
             if world.rank == 0:
                 read_summary(path)
-                refuse_foreign_files(path, names, case)
+                refuse_foreign_files(path, (name for name in names if name not in known), case)
+        return [name for name in names if (path / name).exists()]
 
     def restore(self, earlier: EarlierRun, options: Options) -> int | None:
         """The step to go on from, if there is a checkpoint. Its memory is given back."""
@@ -153,13 +150,18 @@ class _Run:
             self.notices.add(
                 "The checkpoint's model is for other fields or rocks. The run goes on without it."
             )
+        if (error := self.simulation.mass_balance_error()) > _UNBALANCED:
+            self.notices.add(
+                f"The checkpoint does not balance with step 0 and the inflow, by {error:.2g} of an "
+                "element. The steps so far are wrong by as much: --overwrite computes them anew."
+            )
         return checkpoint.step
 
     def march(self, resumed_from: int | None, saved_steps: list[int]) -> None:
         simulation, path = self.simulation, self.folder.path
         case, world, steps = simulation.case, simulation.world, simulation.case.time.steps
         writer = ResultsWriter(
-            path, case, simulation.layout.fields, world, resumed_from, asdict(self.settings)
+            path, case, simulation.layout.fields, world, resumed_from, asdict(self.settings), self.fingerprint
         )
         with writer, Progress(steps, simulation.step, enabled=world.rank == 0) as progress:
             self.folder.discard(SUMMARY, REGIONS)
@@ -174,7 +176,7 @@ class _Run:
                     writer.observe(simulation.step, simulation.columns[:-1])
                     verdict = self.trigger.poll(simulation.step)
                     if verdict.write or simulation.step == steps:
-                        restart.save(simulation, path)
+                        restart.save(simulation, path, self.fingerprint)
                 self.notices.say()
                 progress.update(simulation.step, simulation.cell_steps[0] / simulation.cell_steps.sum())
                 if verdict.stop and simulation.step < steps:
@@ -184,9 +186,8 @@ class _Run:
 
     def finish(self, resumed_from: int, started: float) -> dict[str, Any]:
         simulation, path = self.simulation, self.folder.path
-        self.refuse_foreign_files()  # a user may have put one there meanwhile
         if simulation.accelerated and self.settings.chemistry == "surrogate":
-            save_model(simulation.accelerated.learner.model, path / MODEL, simulation.world, simulation.case)
+            self._save_model(simulation.accelerated.learner.model)
         summary = summarise(simulation)
         summary |= {"chemistry": self.settings.chemistry, "resumed_from_step": resumed_from}
         summary |= self.accounts.summary(summary["offloaded_cell_steps"])
@@ -195,13 +196,22 @@ class _Run:
         self.folder.write_summary(summary)
         return summary
 
+    def _save_model(self, model: Model) -> None:
+        world, path = self.simulation.world, self.folder.path / MODEL
+        with together(world, path):
+            if world.rank == 0:
+                with replacing(path, like=path.with_name(RESULTS)) as scratch:
+                    write_model(model, scratch)
+                    with h5py.File(scratch, "r+") as file:
+                        stamp(file, self.simulation.case, self.fingerprint)
+
     def _advance(self) -> None:
         try:
             self.simulation.advance()
         except RunError as error:
             abort_unless_shared(error)
             try:
-                restart.save(self.simulation, self.folder.path)
+                restart.save(self.simulation, self.folder.path, self.fingerprint)
             except RunError as unsaved:
                 raise RunError(f"{error}\n{unsaved}") from error
             raise RunError(

@@ -12,14 +12,18 @@ from poet_coupling.case import Case
 from poet_coupling.chemistry import ChemicalSystem
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
-from poet_coupling.results.storage import together
+from poet_coupling.results.storage import replacing, together
 from surrogates.model import Model
-from surrogates.model_file import ModelFileError, read_model
+from surrogates.model_file import ModelFileError, read_model, write_model
 
 
 def chemical_system(case: Case) -> ChemicalSystem:
     chemistry = case.chemistry
-    return ChemicalSystem(chemistry.database, chemistry.input, case.zone_numbers, case.solution_numbers)
+    diffuses = any(values.largest > 0 for values in case.by_axis("transport.diffusion"))
+    mixing = diffuses or case.has_flow or bool(case.sources)
+    return ChemicalSystem(
+        chemistry.database, chemistry.input, case.zone_numbers, case.solution_numbers, mixing
+    )
 
 
 def starting_model(path: Path | None, case: Case, system: ChemicalSystem) -> Model:
@@ -30,12 +34,19 @@ def starting_model(path: Path | None, case: Case, system: ChemicalSystem) -> Mod
     if not path.is_file():
         raise InputError(f"{path}: --model: there is no such file. Make one with `naapoet train`.")
     try:
-        model = read_model(path)
+        model = read_model(path).fitted_to(blank)
     except ModelFileError as error:
         raise InputError(f"{path}: {error}.") from error
     if reason := model.mismatch(blank):
         raise InputError(f"{path}: {reason}. Train a model for {case.path.name}, or leave --model out.")
     return model
+
+
+def save_model(model: Model, path: Path, world: World) -> None:
+    with together(world, path):
+        if world.rank == 0:
+            with replacing(path) as scratch:
+                write_model(model, scratch)
 
 
 @contextmanager

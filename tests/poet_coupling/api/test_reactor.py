@@ -1,3 +1,5 @@
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +151,19 @@ def test_the_inputs_warnings_reach_the_caller(tmp_path):
     with pytest.warns(UserWarning, match="no keyword") as caught:
         Reactor(tmp_path / "in.pqi", zones=[1], time_step=1, steps=1)
     assert caught[0].filename == __file__
+
+
+def test_other_threads_keep_their_folder_and_standard_error():
+    def surroundings():
+        return Path.cwd(), os.fstat(2).st_ino
+
+    def work():
+        flush(column(20, 5), 5, dt=360)
+
+    seen = {surroundings()}
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        while not wait([working], timeout=1e-3).done:
+            seen.add(surroundings())
+    working.result()
+    assert len(seen) == 1

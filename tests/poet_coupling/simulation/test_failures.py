@@ -7,6 +7,7 @@ import pytest
 
 import poet_coupling as poet
 from poet_coupling.chemistry import ExactChemistry
+from poet_coupling.simulation.simulation import Simulation
 from poet_coupling.transport import Transport
 
 DRYING = """
@@ -107,3 +108,21 @@ def test_a_dry_cell_is_named_as_such_and_the_run_can_end_before_it(run_column):
     results = run_column(5, DRYING, resume=True)
     assert results["step"].values.tolist() == [0, 2, 4, 5]
     np.testing.assert_allclose(results["Dry"][-1], 950)
+
+
+def test_the_advised_changes_resume(run_column, monkeypatch):
+    script, advance = DRYING.replace("SAVE 10", "SAVE 0.1"), Simulation._react_exactly
+
+    def failing(self):
+        if self.step == 3:
+            raise poet.RunError("no convergence.")
+        return advance(self)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Simulation, "_react_exactly", failing)
+        with pytest.raises(poet.RunError, match="holds step 2"):
+            run_column(4, script, chemistry="exact")
+    advised = "KNOBS\n -iterations 400\n" + script.replace("-m 1000", "-m 1000\n -tol 1e-9\n -cvode true")
+    results = run_column(4, advised, resume=True)
+    assert results.attrs["resumed_from_step"] == 2
+    np.testing.assert_allclose(results["Dry"][-1], 999.6)

@@ -171,3 +171,17 @@ def test_files_with_no_settings_fewer_fields_and_other_rock_numbers_resume(run_c
     assert not resumed["pe"][:3].any()
     assert resumed["pe"][3].all()
     assert {line.count(",") for line in path.read_text().splitlines()} == {2 + len(resumed.data_vars)}
+
+
+def test_an_input_edited_during_the_run_is_not_taken_for_the_runs_own(run_column, tmp_path, monkeypatch):
+    advance, edited = Simulation.advance, EXCHANGER.replace("1e-3", "2e-3")
+
+    def editing(self):
+        (tmp_path / "in.pqi").write_text(f"{edited}SOLUTION 2\n K 2; Cl 2\nEND\n")
+        advance(self)
+
+    monkeypatch.setattr(Simulation, "advance", editing)
+    run_column(2, EXCHANGER)
+    with pytest.raises(poet.InputError, match=r"chemistry\.input: changed"):
+        run_column(4, edited, resume=True)
+    assert run_column(4, EXCHANGER, resume=True).attrs["resumed_from_step"] == 2
