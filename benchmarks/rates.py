@@ -80,6 +80,8 @@ def survey(label, oracle, groups, states):
         wrong = {name for comparison in comparisons for name in comparison.wrong_derivatives()}
         if refusals:
             print(f"  {', '.join(names)}: refused {len(refusals)} times of {states}: {refusals[0]}")
+        elif not any(np.any(comparison.expected) for comparison in comparisons):
+            print(f"  {', '.join(names)}: reacted in no state; draw more")
         if difference > TOLERANCE or wrong:
             print(f"  {', '.join(names)}: WRONG by {difference:.1e}; derivatives: {wrong or 'right'}")
         counts["rates"] += len(names)
