@@ -22,7 +22,7 @@ REACTANT = KineticReactant("Random", [0.7, 2.0, -1.0], 1.5)
 VARIABLES = ("a", "b", "c", "d")
 STATE = ("M", "M0", "TC / 40", "PARM(1)", "PARM(3)", 'LA("H+") / 5', 'SI("Calcite") / 9', 'TOT("water")')
 STATE += ('ACT("H+")^0.1', 'SR("Gypsum")^0.05', 'LM("Ca+2") / 7', 'GAMMA("Ca+2")', 'KIN("random")')
-FUNCTIONS = ("ABS", "SGN", "FLOOR", "CEIL", "SQR", "SIN", "COS", "ARCTAN", "-", "NOT")
+FUNCTIONS = ("ABS", "SGN", "FLOOR", "CEIL", "SQR", "-", "NOT")
 JUNK = (*sorted(RESERVED), *"()[],:\"'+-*/^=<>?$.é\0", "\n", "\n10 ", "1e999", "1e18", "0", "10", "a$", '""')
 
 
@@ -55,10 +55,10 @@ class ProgramWriter:
                 *(f"({x}) {operator} ({y})" for operator in "+-*/"),
                 f"{draw.choice(FUNCTIONS)}({x} + 0.123)",
                 f"{draw.choice(['SQRT', 'LOG', 'LOG10'])}({draw.choice(['ABS', 'ABS', ''])}({x}) + 0.1)",
-                f"EXP(ARCTAN({x}))",
+                f"EXP(-SQR({x}) / (1 + SQR({x})))",
                 f"({x}) ^ {draw.choice(['2', '3', '-1', '-2', '5', '0', 'i1', '(M > 1)'])} * 0.91",
-                f"ABS({x}) ^ {draw.choice(['0.5', '-0.3', f'SIN({y})'])} * 0.93",
-                f"(M - 0.1) ^ 0.67 + ARCTAN({x}) MOD 0.317",
+                f"ABS({x}) ^ {draw.choice(['0.5', '-0.3', f'EXP(-ABS({y}))'])} * 0.93",
+                f"(M - 0.1) ^ 0.67 + EXP(-ABS({x})) MOD 0.317",
                 f"({self.test(depth - 1)})",
             ]
         )
@@ -128,7 +128,7 @@ def damaged(program, draw):
 
 
 def disagreements(oracle, seeds, counts):
-    """The valid programs whose tapes or derivatives are wrong."""
+    """The valid programs whose tapes are wrong."""
     for seed in seeds:
         draw = random.Random(seed)
         program = ProgramWriter(draw).program()
@@ -143,8 +143,8 @@ def disagreements(oracle, seeds, counts):
             counts[f"refused: {refusal.reason}"] += 1
             continue
         counts["void in both" if found.result.void[0] else "compared"] += 1
-        if found.difference > TOLERANCE or found.wrong_derivatives():
-            yield f"seed {seed}: off by {found.difference:.1e}, {found.wrong_derivatives()}\n{program}"
+        if found.difference > TOLERANCE:
+            yield f"seed {seed}: off by {found.difference:.1e}\n{program}"
 
 
 def translate_damaged(oracle, seed):

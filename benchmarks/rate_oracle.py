@@ -1,4 +1,4 @@
-"""Holds a tape against PHREEQC's own BASIC, and its derivatives against finite differences.
+"""Holds a tape against PHREEQC's own BASIC.
 
 PHREEQC runs each rate's unchanged text as a CALC_VALUE from within a rate that saves nothing. So it has the
 M, M0, PARM and TIME of a real KINETICS block, and the tape's inputs are read from the very same water.
@@ -14,7 +14,7 @@ import phreeqc
 from poet_coupling.chemistry.basic import Definitions, translate
 from poet_coupling.chemistry.script import blocks
 from poet_coupling.errors import InputError
-from surrogates.speciation.tape import ABSENT, Quantity, evaluate
+from surrogates.speciation.tape import Quantity, evaluate
 
 STANDARD = Path(phreeqc.__file__).parent / "databases"
 SUBSTEP = 2.0**-60
@@ -35,9 +35,7 @@ READINGS = {
     Quantity.SOLUTION_VOLUME: "SOLN_VOL",
     Quantity.TOTAL_TIME: "TOTAL_TIME",
     Quantity.TEMPERATURE: "TK",
-    Quantity.LOG_K_SPECIES: 'LK_SPECIES("{}")',
-    Quantity.LOG_K_PHASE: 'LK_PHASE("{}")',
-    Quantity.LOG_K_NAMED: 'LK_NAMED("{}")',
+    Quantity.FUNCTION_OF_TEMPERATURE: "{}",
     Quantity.CELL_NUMBER: "CELL_NO",
 }
 SPECIES = (Quantity.LOG_ACTIVITY, Quantity.MOLALITY, Quantity.LOG_MOLALITY, Quantity.LOG_GAMMA)
@@ -63,21 +61,6 @@ class Comparison:
             return 0.0 if has_none == self.result.void[0] else np.inf
         return np.max(abs(self.result.rates[:, 0] - self.expected) / (abs(self.expected) + 1e-250))
 
-    def wrong_derivatives(self):
-        """The inputs whose derivative matches no central difference, of three step sizes."""
-        result, wrong = self.result, []
-        for i, (quantity, name) in enumerate(self.tape.inputs):
-            if quantity.varies and self.inputs[i] not in (0, ABSENT) and not result.void[0]:
-                steps = abs(self.inputs[i]) * np.array([1e-4, 1e-6, 1e-8])
-                shifted = np.tile(self.inputs[:, None], 6)
-                shifted[i] += [*steps, *-steps]
-                above, below = np.split(evaluate(self.tape, shifted).rates, 2, axis=1)
-                slopes = (above - below) / (2 * steps)
-                slack = 1e-5 * abs(slopes) + 1e-13 * abs(result.rates) / steps + 1e-250
-                if not (abs(slopes - result.derivatives[:, i]) <= slack).any(axis=1).all():
-                    wrong.append((quantity.name, name))
-        return wrong
-
 
 class Oracle:
     """A PHREEQC with a database. To the translator it is a zone that can have all that the database has."""
@@ -91,6 +74,9 @@ class Oracle:
         known = {words[0] for block in masters for words in block.lines}
         self._elements = [element for element in ELEMENTS.split() if element in known]
         self.evaluate = cache(self._evaluate)
+
+    def supplies(self, quantity):
+        return True
 
     def find(self, quantity, name):
         if quantity in SPECIES and self.evaluate(f'LK_SPECIES("{name}")') == -999.99:

@@ -77,25 +77,24 @@ def survey(label, oracle, groups, states):
             except InputError:
                 counts["waters that PHREEQC cannot solve"] += 1
         difference = max((comparison.difference for comparison in comparisons), default=0)
-        wrong = {name for comparison in comparisons for name in comparison.wrong_derivatives()}
         if refusals:
             print(f"  {', '.join(names)}: refused {len(refusals)} times of {states}: {refusals[0]}")
         elif not any(np.any(comparison.expected) for comparison in comparisons):
             print(f"  {', '.join(names)}: reacted in no state; draw more")
-        if difference > TOLERANCE or wrong:
-            print(f"  {', '.join(names)}: WRONG by {difference:.1e}; derivatives: {wrong or 'right'}")
+        if difference > TOLERANCE:
+            print(f"  {', '.join(names)}: WRONG by {difference:.1e}")
         counts["rates"] += len(names)
         counts["translated"] += len(names) * (not refusals)
-        counts["wrong"] += len(names) * bool(difference > TOLERANCE or wrong)
+        counts["wrong"] += len(names) * bool(difference > TOLERANCE)
         counts["states"] += len(comparisons)
         counts["of rate 0"] += sum(not comparison.result.rates.any() for comparison in comparisons)
         counts["void in both"] += sum(bool(comparison.result.void[0]) for comparison in comparisons)
         largest = max(largest, difference)
-        lengths += [(c.tape.prefix, len(c.tape.instructions), c.tape.registers) for c in comparisons]
+        lengths += [len(comparison.tape.instructions) for comparison in comparisons]
     if lengths:
         print(
-            "{}: {}; largest difference {:.0e}; median tape {:.0f} instructions, {:.0f} with derivatives, "
-            "{:.0f} registers".format(label, summary(counts), largest, *np.median(lengths, axis=0))
+            f"{label}: {summary(counts)}; largest difference {largest:.0e}; "
+            f"median tape {np.median(lengths):.0f} instructions"
         )
     return counts
 

@@ -1,4 +1,4 @@
-"""Kinetic rates as data: a list of instructions with no branch, which also gives the rates' derivatives."""
+"""Kinetic rates as data: a list of instructions with no branch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,8 +34,6 @@ class Operation(IntEnum):
     LESS_EQUAL = 12
     EQUAL = 13
     SELECT = 14  # c where a is 0, else b
-    SIN = 15
-    ARCTAN = 16
 
 
 class Quantity(IntEnum):
@@ -56,40 +54,24 @@ class Quantity(IntEnum):
     SOLUTION_VOLUME = 12  # litres
     TOTAL_TIME = 13  # s
     TEMPERATURE = 14  # K
-    LOG_K_SPECIES = 15
-    LOG_K_PHASE = 16
-    LOG_K_NAMED = 17
-    CELL_NUMBER = 18
-
-    @property
-    def varies(self) -> bool:
-        """Whether it changes while a cell reacts. Only such inputs have derivatives."""
-        return self < Quantity.TEMPERATURE
+    FUNCTION_OF_TEMPERATURE = 15  # named by the expression that gives it in PHREEQC: LK_PHASE("Calcite")
+    CELL_NUMBER = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Tape:
-    """The rates of one zone's kinetic reactants, in mol/s, positive where the reactant dissolves.
-
-    A register is used again once its value is no longer needed, and a target may be one of its own
-    instruction's operands. The registers of rates, flag and partial derivatives keep their values to the end.
-    """
+    """The rates of one zone's kinetic reactants, in mol/s, positive where the reactant dissolves."""
 
     instructions: NDArray[np.int32]
-    """Rows of (operation, target register, a, b, c). Operands that the operation lacks are 0."""
+    """Rows of (operation, a, b, c). An operand is the number of an earlier row, or 0 if there is none."""
     constants: NDArray[np.float64]
     input_quantities: NDArray[np.int32]
     input_names: NDArray[np.str_]
     """The species, phase or element of each input; empty where its quantity needs none."""
-    registers: int
     rates: NDArray[np.int32]
-    """The register of each rate."""
+    """The row of each rate."""
     flag: int
-    """The register that is 1 where the rates are void, else 0: a program stopped, or a rate is not finite."""
-    prefix: int
-    """How many instructions give the rates and the flag. The rest give the derivatives."""
-    partials: NDArray[np.int32]
-    """Rows of (rate, input, register): the rate's derivative by that input. Those not listed are 0."""
+    """The row that is 1 where the rates are void, else 0: a program stopped, or a rate is not finite."""
 
     @property
     def inputs(self) -> list[tuple[Quantity, str]]:
@@ -101,8 +83,6 @@ class Evaluation(NamedTuple):
     rates: NDArray[np.float64]
     """Rates by cells."""
     void: NDArray[np.bool_]
-    derivatives: NDArray[np.float64]
-    """Rates by inputs by cells."""
 
 
 _ARITHMETIC: dict[int, Callable[[NDArray, NDArray, NDArray], NDArray]] = {
@@ -119,24 +99,18 @@ _ARITHMETIC: dict[int, Callable[[NDArray, NDArray, NDArray], NDArray]] = {
     Operation.LESS_EQUAL: lambda a, b, c: a <= b,
     Operation.EQUAL: lambda a, b, c: a == b,
     Operation.SELECT: lambda a, b, c: np.where(a == 0, c, b),
-    Operation.SIN: lambda a, b, c: np.sin(a),
-    Operation.ARCTAN: lambda a, b, c: np.arctan(a),
 }
 
 
 def evaluate(tape: Tape, inputs: NDArray[np.float64]) -> Evaluation:
     """Run a tape on an array of inputs by cells. This is the definition that faster interpreters follow."""
-    cells = inputs.shape[1]
-    registers = np.zeros((tape.registers, cells))
+    values = np.zeros((len(tape.instructions), inputs.shape[1]))
     with np.errstate(all="ignore"):
-        for operation, target, a, b, c in tape.instructions.tolist():
+        for row, (operation, a, b, c) in enumerate(tape.instructions.tolist()):
             if operation == Operation.CONSTANT:
-                registers[target] = tape.constants[a]
+                values[row] = tape.constants[a]
             elif operation == Operation.INPUT:
-                registers[target] = inputs[a]
+                values[row] = inputs[a]
             else:
-                registers[target] = _ARITHMETIC[operation](registers[a], registers[b], registers[c])
-    derivatives = np.zeros((len(tape.rates), len(inputs), cells))
-    rate, source, register = tape.partials.T
-    derivatives[rate, source] = registers[register]
-    return Evaluation(registers[tape.rates], registers[tape.flag] != 0, derivatives)
+                values[row] = _ARITHMETIC[operation](values[a], values[b], values[c])
+    return Evaluation(values[tape.rates], values[tape.flag] != 0)

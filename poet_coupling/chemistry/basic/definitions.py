@@ -23,6 +23,9 @@ class KineticReactant(NamedTuple):
 class Chemistry(Protocol):
     """The chemical system of one zone."""
 
+    def supplies(self, quantity: Quantity) -> bool:
+        """Whether the solver can give it. A rate that needs what it cannot give is refused."""
+
     def find(self, quantity: Quantity, name: str) -> str | None:
         """The solver's name for what a rate calls `name`, or None if no cell of the zone can ever have it.
 

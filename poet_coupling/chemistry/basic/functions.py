@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from poet_coupling.chemistry.basic.errors import NotConstant, ProgramError, Untranslatable
 from poet_coupling.chemistry.basic.graph import Graph, Node
@@ -12,8 +13,10 @@ LN10 = math.log(10)
 WIDEST_FIELD = 200
 
 
-def _cos(angle: Node) -> Node:
-    return (angle + math.pi / 2).map(Operation.SIN)
+def _trigonometric(function: Callable[[float], float], value: Node) -> Node:
+    if value.constant is None or not value.finite:
+        return value.graph.unknown("trigonometric functions are translated only for constants")
+    return value.graph.constant(function(value.constant))
 
 
 def _log10(value: Node) -> Node:
@@ -36,10 +39,10 @@ MATHEMATICAL: dict[str, Callable[[Node], Node]] = {
     "exp": Node.exp,
     "log": Node.log,
     "log10": _log10,
-    "sin": lambda x: x.map(Operation.SIN),
-    "cos": _cos,
-    "tan": lambda x: x.map(Operation.SIN) / _cos(x),
-    "arctan": lambda x: x.map(Operation.ARCTAN),
+    "sin": partial(_trigonometric, math.sin),
+    "cos": partial(_trigonometric, math.cos),
+    "tan": partial(_trigonometric, math.tan),
+    "arctan": partial(_trigonometric, math.atan),
 }
 
 

@@ -31,8 +31,6 @@ _FOLDS: dict[Operation, Callable[..., float]] = {
     Operation.LESS_EQUAL: operator.le,
     Operation.EQUAL: operator.eq,
     Operation.SELECT: lambda a, b, c: b if a else c,
-    Operation.SIN: math.sin,
-    Operation.ARCTAN: math.atan,
 }
 COMPARISONS = (Operation.LESS, Operation.LESS_EQUAL, Operation.EQUAL)
 _COMMUTATIVE = (Operation.ADD, Operation.MULTIPLY, Operation.EQUAL)
@@ -186,13 +184,13 @@ class Graph:
         return self._nodes[key]
 
 
-def needed(roots: Iterable[Node], follow: Callable[[Node], Iterable[Node]] | None = None) -> list[Node]:
-    """The roots and all that they are made of, operands first. `follow` says which operands count."""
+def needed(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they are made of, operands first."""
     found, waiting = set(), list(roots)
     while waiting:
         if (node := waiting.pop()) not in found:
             found.add(node)
-            waiting.extend(follow(node) if follow else node.operands)
+            waiting.extend(node.operands)
     return sorted(found, key=lambda node: node.index)
 
 
@@ -279,7 +277,7 @@ def _values(operation: Operation, operands: list[Node]) -> frozenset[float] | No
 def _never_negative(operation: Operation, operands: list[Node]) -> bool:
     if operation in (Operation.EXP, Operation.SQRT, Operation.ABS, *COMPARISONS):
         return True
-    if operation in (Operation.SUBTRACT, Operation.LOG, Operation.SIN):
+    if operation in (Operation.SUBTRACT, Operation.LOG):
         return False
     return all(operand.never_negative for operand in operands[operation == Operation.SELECT :])
 

@@ -30,9 +30,6 @@ _NAMED = {
     "gamma": Quantity.LOG_GAMMA,
     "si": Quantity.SATURATION_INDEX,
     "sr": Quantity.SATURATION_INDEX,
-    "lk_species": Quantity.LOG_K_SPECIES,
-    "lk_phase": Quantity.LOG_K_PHASE,
-    "lk_named": Quantity.LOG_K_NAMED,
 }
 _LOGARITHM_ABSENT = {"act": 1e-99, "sr": 0.0}
 _NEVER_NEGATIVE = {
@@ -74,6 +71,8 @@ class Quantities:
                 return self.kelvin - 273.15
             case "pressure":
                 return self._ask("PRESSURE")
+            case "dh_a" | "dh_b" | "eps_r" | "rho_0":
+                return self._input(Quantity.FUNCTION_OF_TEMPERATURE, function.upper())
         return self._input(_UNNAMED[function]) if function in _UNNAMED else None
 
     def named(self, function: str, name: str) -> Value | None:
@@ -86,6 +85,10 @@ class Quantities:
             case "kin":
                 listed = name.lower() in self._reactants
                 return self.moles(self._reactants.index(name.lower())) if listed else self.graph.zero
+            case "lk_species" | "lk_phase" if number(self._ask("PRESSURE")).constant != 1:
+                return self.graph.unknown(f"{function.upper()} varies with ionic strength except at 1 atm")
+            case "lk_species" | "lk_phase" | "lk_named":
+                return self._input(Quantity.FUNCTION_OF_TEMPERATURE, _call(function, name))
             case "equi":
                 return self._find(Quantity.PHASE_MOLES, name) or self.graph.zero
         if function in _NAMED:
@@ -117,6 +120,9 @@ class Quantities:
         return self.total(name) * water
 
     def _input(self, quantity: Quantity, name: str = "") -> Node:
+        if not self._chemistry.supplies(quantity):
+            words = quantity.name.lower().replace("_", " ")
+            return self.graph.unknown(f"the compiled solver does not give the {words}")
         return self.graph.input((quantity, name), quantity in _NEVER_NEGATIVE and name != "Alkalinity")
 
     def _find(self, quantity: Quantity, name: str) -> Node | None:

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from poet_coupling.chemistry.basic.assembly import assemble, meaning
+from poet_coupling.chemistry.basic.assembly import assemble
 from poet_coupling.chemistry.basic.branches import Branch
 from poet_coupling.chemistry.basic.definitions import Chemistry, Definitions, KineticReactant
-from poet_coupling.chemistry.basic.derivatives import gradients
 from poet_coupling.chemistry.basic.errors import ProgramError, Untranslatable
 from poet_coupling.chemistry.basic.execution import run
 from poet_coupling.chemistry.basic.expressions import HAS_SAVED, SAVED, Evaluator
 from poet_coupling.chemistry.basic.graph import Graph, Node, needed
 from poet_coupling.chemistry.basic.quantities import Quantities
 from poet_coupling.chemistry.basic.substep import per_second
-from surrogates.speciation.tape import Operation, Tape
+from surrogates.speciation.tape import Tape
 
 
 def translate(
@@ -39,8 +38,7 @@ def translate(
     flag |= ~(abs(sum(rates, graph.zero)) < math.inf)
     if flag.constant == 1:
         raise Untranslatable("these rates give no finite number in any cell", graph.place)
-    inputs = [node for node in needed(rates) if node.operation == Operation.INPUT and meaning(node)[0].varies]
-    return assemble(rates, flag, gradients(rates, inputs))
+    return assemble(rates, flag)
 
 
 def _saved_moles(evaluator: Evaluator, position: int, memory: Branch) -> Node:

@@ -4,6 +4,7 @@ import pytest
 
 from poet_coupling.chemistry.basic import Definitions, KineticReactant, Untranslatable, translate
 from poet_coupling.chemistry.script import blocks, read_statements
+from surrogates.speciation.tape import Quantity
 
 EXPRESSIONS = [
     "-M^2 + 2^3^M + 10^-M * 3",
@@ -14,7 +15,7 @@ EXPRESSIONS = [
     "(2 AND M > 0) + (1 < 2 < 3) + (M = 0.6 OR M > 1 AND M < 0)",
     "(LOG(-M) <> 1) + (LOG(-M) = 1) * 2 + (LOG(-M) <= 1) * 4 + EXP(LOG(ABS(M - 0.6))) + 8",
     "SQR M + SQRT M + SGN(-M) + CEIL(M) + FLOOR(-M) + FLOOR(LOG10(1000)) + ABS[M - 1]",
-    "SIN(M) + COS(M) + TAN(M) + ARCTAN(M) + 0x10 + .5e1 + 1.",
+    "SIN(M0) + COS(M0) + TAN(M0) + ARCTAN(M0) + 0x10 + .5e1 + 1.",
     'LEN(MID$("kinetics", 3, 4) + PAD("a", 3) + TRIM(" b ")) + ASC(CHR$(66)) + INSTR("abc", "c")',
     'VAL("M * 2") + VAL(STR_F$(2 / 3, 8, 2)) + LEN(STR_E$(1, 12, 3)) + ("a" < "b") + ("a" = "A")',
     'TOT("Fe(+2)") + TOT("water") + TOTMOLE("Ca") + TOT("charge") + TOT("Nothing") + TOTMOLE("water")',
@@ -23,6 +24,7 @@ EXPRESSIONS = [
     'SR("Barite")^0.01 + ACT("Ba+2")^0.01 + GAMMA("Ba+2") + LA("Ba+2") + SI("barite") + MOL("Ba+2")^0.01',
     'SR("Nothing")^0.01 + SI("Nothing") + ACT("Nothing")^0.01 + EQUI("Calcite") + KIN("Nothing")',
     'LK_PHASE("Calcite") + LK_SPECIES("HCO3-") + PHASE_VM("Calcite") + GFW(PHASE_FORMULA("Calcite"))',
+    "DH_A + DH_B + EPS_R + RHO_0",
     'MEANG("CaCl2") + KIN("RATE")',
 ]
 PROGRAMS = [
@@ -68,6 +70,7 @@ REFUSED = [
     ("1 SAVE PARM(M) * TIME", "line 3: the subscript of PARM depends on the cell's state"),
     ("1 SAVE PARM(2) * TIME", r"line 3: PHREEQC would stop here: Rate has no PARM\(2\)"),
     ("1 SAVE (M AND 3) * TIME", "line 3: AND, OR and XOR"),
+    ("1 SAVE SIN(M) * TIME", "line 3: trigonometric functions"),
     ("1 x = 1", "line 2: .* no SAVE"),
     ("1 SAVE 1e-6 * M", "line 3: what is saved is not proportional to TIME"),
     ("1 SAVE M * TIME^2", "line 3: what is saved is not proportional to TIME"),
@@ -96,7 +99,6 @@ def test_programs_agree_with_phreeqc(compare, program):
         assert found.expected is not None
         assert not found.result.void[0]
         assert found.difference < 1e-12
-    assert not found.wrong_derivatives()
 
 
 @pytest.mark.parametrize("program", ERRORS_ABOVE_ONE)
@@ -124,6 +126,13 @@ def test_rates_of_a_block_share_what_they_put_and_keep_their_own_amounts(compare
 def test_refusals_give_line_and_reason(tape_of, program, message):
     with pytest.raises(Untranslatable, match=message):
         tape_of(program)
+
+
+def test_what_the_solver_lacks_is_refused_only_if_a_rate_needs_it(oracle, tape_of, monkeypatch):
+    monkeypatch.setattr(oracle, "supplies", lambda quantity: quantity != Quantity.SOLUTION_VOLUME)
+    assert tape_of("1 PRINT SOLN_VOL\n2 SAVE TIME").inputs == []
+    with pytest.raises(Untranslatable, match="line 3: the compiled solver does not give the solution volume"):
+        tape_of("1 v = SOLN_VOL\n2 SAVE v * TIME")
 
 
 def test_a_refusal_names_the_included_file(oracle, tmp_path):

@@ -1,11 +1,9 @@
-"""What the solver relies on: rates per second, derivatives without NaN, and the layout of a tape."""
-
-from dataclasses import replace
+"""What the solver relies on: rates per second and short tapes."""
 
 import numpy as np
 import pytest
 
-from surrogates.speciation.tape import ABSENT, Operation, Quantity, evaluate
+from surrogates.speciation.tape import Operation, Quantity, evaluate
 
 CAPPED = [
     "1 x = (M + 1) * TIME\n2 IF x > M THEN x = M\n3 SAVE x",
@@ -34,26 +32,6 @@ def test_phreeqc_integrates_the_rate_of_the_tape(oracle, tape_of, cvode):
     [left] = oracle.punch(['KIN("Rate")'], f"RATES\nRate\n{program}\nSOLUTION 1\n{block}")
     tape = tape_of(program, cvode=cvode)
     assert evaluate(tape, np.array([[0.5]])).rates[0, 0] == pytest.approx((0.5 - left) / 1e-4, rel=1e-3)
-
-
-def test_derivatives_are_finite_where_a_mineral_or_an_element_has_run_out(tape_of):
-    tape = tape_of(
-        '1 r = (M / M0)^0.67 * (1 - SR("Calcite")^0.5) + SQRT(M)\n2 IF M > 1 THEN r = r * LOG(M - 1)\n'
-        "3 SAVE r * TIME"
-    )
-    states = {Quantity.KINETIC_MOLES: [0, 0.5, 1], Quantity.SATURATION_INDEX: [-1, ABSENT, 0]}
-    found = evaluate(tape, np.array([states[quantity] for quantity, _ in tape.inputs], float))
-    assert np.isfinite(found.derivatives).all()
-    assert not found.void.any()
-
-
-def test_the_prefix_alone_gives_rates_and_flag(compare):
-    found = compare('1 SAVE (1 - M)^0.3 * ACT("H+")^0.5 * (1 - SR("Calcite"))')
-    prefix = replace(found.tape, instructions=found.tape.instructions[: found.tape.prefix])
-    short = evaluate(prefix, found.inputs[:, None])
-    assert found.tape.prefix < len(found.tape.instructions)
-    assert short.rates == found.result.rates
-    assert short.void == found.result.void
 
 
 def test_what_is_constant_for_a_zone_leaves_no_instruction(tape_of):
