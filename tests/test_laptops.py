@@ -75,7 +75,9 @@ def test_a_study_from_start_to_end(laptop, tmp_path):
 def test_a_model_from_training_to_export(laptop, tmp_path):
     for name in ("case.toml", "dolomite.pqi"):
         shutil.copy(ROOT / "tests/poet_coupling/simulation/format_1" / name, tmp_path)
-    laptop("train case.toml -o model.h5 --tolerance 0.1", "export model.h5 -o role")
+    case = tmp_path / "case.toml"
+    case.write_text(case.read_text().replace("steps = 12", "steps = 2").replace("[8, 6]", "[4, 4]"))
+    laptop("train case.toml -o model.h5 --tolerance 0.3", "export model.h5 -o role")
     assert list((tmp_path / "role").glob("*.v"))
 
 

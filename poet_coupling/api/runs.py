@@ -5,11 +5,15 @@ import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import h5netcdf
+import numpy as np
 import xarray
+from xarray.backends import CachingFileManager, H5NetCDFStore
 
 from poet_coupling.case import Case, load_case
+from poet_coupling.errors import InputError
 from poet_coupling.parallel.launch import ending_together, join_job
 from poet_coupling.results import Results
 from poet_coupling.results.folder import RESULTS, read_summary
@@ -65,11 +69,29 @@ def open_results(folder: str | os.PathLike[str]) -> xarray.Dataset:
     Once the run has finished, `attrs` holds the single figures of its summary, such as `estimated_error`.
     """
     with Results(Path(folder)) as results:
-        path, fields, saved = results.path, results.fields, results.steps
+        path, fields, saved = results.path.absolute(), results.fields, results.steps
+        identity = _identity(results.file)
     summary = read_summary(path.parent) if path.name == RESULTS else {}
-    whole = xarray.open_dataset(path, engine="h5netcdf", decode_timedelta=False)
+    file = CachingFileManager(_open_same_run, str(path), identity, mode="r")
+    whole = xarray.open_dataset(H5NetCDFStore(file, mode="r"), decode_timedelta=False)
     dataset = whole.set_coords("step")[fields].isel(time=slice(len(saved)))
     dataset.set_close(whole.close)
     figures = summary if [summary.get("steps")] == saved[-1:] else {}
     dataset.attrs = {name: value for name, value in figures.items() if isinstance(value, int | float | str)}
     return dataset
+
+
+def _open_same_run(path: str, identity: tuple[str, ...], mode: str) -> h5netcdf.File:
+    """xarray closes files that it has not used for a while, and opens them again by name."""
+    file = h5netcdf.File(path, mode, decode_vlen_strings=True)
+    if _identity(file) != identity:
+        file.close()
+        raise InputError(
+            f"{path}: now holds another run than the one that this dataset was opened on. "
+            "Give each run its own folder, or call .load() on a dataset before its folder is used again."
+        )
+    return file
+
+
+def _identity(file: Any) -> tuple[str, ...]:
+    return tuple(np.array(file.attrs.get(name, ""), str).item() for name in ("case", "settings"))

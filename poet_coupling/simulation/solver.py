@@ -49,7 +49,8 @@ class Solver:
     def common(self, states: np.ndarray, cells: np.ndarray) -> Samples:
         """Solve states that every rank holds, from the cells with these numbers in the whole grid."""
         samples = self._split(states)
-        self._check(samples, cells)
+        if len(samples):
+            self._check(samples, cells)
         return samples
 
     def made_up(self, states: np.ndarray) -> Samples | None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 from scipy.special import erfc
 
 import poet_coupling as poet
@@ -59,6 +60,17 @@ def test_a_folder_can_be_extended_or_replaced_while_its_results_are_open(salt, t
     again = poet.run(salt(10), out, overwrite=True, **options)
     assert first.sizes["time"] == 2
     np.testing.assert_allclose(longer["Na"], again["Na"], atol=1e-12)
+
+
+def test_a_dataset_never_shows_the_run_that_replaced_its_own(salt, tmp_path):
+    with xarray.set_options(file_cache_maxsize=1):
+        first = poet.run(salt(1), tmp_path / "out", chemistry="exact")
+        (tmp_path / "salt.pqi").write_text(SALT.replace("0.01", "0.02"))
+        second = poet.run(salt(1), tmp_path / "out", chemistry="exact", overwrite=True)
+        with pytest.raises(poet.InputError, match="another run"):
+            first["Na"].load()
+        second.close()
+        assert second["Na"].max() > 0.01
 
 
 def test_faults_are_input_errors(salt, tmp_path):
