@@ -25,9 +25,7 @@ def starting_state(problem: Problem, folder: Path) -> tuple[ChemicalSystem, np.n
     (folder / "input.pqi").write_text(problem.text)
     system = ChemicalSystem(problem.database, folder / "input.pqi", [1], [2])
     state = system.initial_states[1].copy()
-    state[system.layout.dissolved] = (1 - problem.share) * system.solutions[
-        1
-    ] + problem.share * system.solutions[2]
+    state[system.layout.dissolved] += problem.share * (system.solutions[2] - system.solutions[1])
     return system, state[np.newaxis]
 
 

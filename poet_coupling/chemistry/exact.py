@@ -1,9 +1,13 @@
 """PHREEQC as a function from states to states."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from poet_coupling.chemistry.module import SLOTS
-from poet_coupling.chemistry.system import ChemicalSystem, Rock
+from poet_coupling.chemistry.slots import Slots
+from poet_coupling.chemistry.system import ChemicalSystem
 
 RETRIES = (1, 4, 16, 64)
 """The numbers of substeps with which a failed solve is tried again."""
@@ -30,44 +34,46 @@ class ExactChemistry:
         at no cost, as each of them might take as long to fail.
         """
         reacted, seconds = np.full(states.shape, np.nan), np.zeros(len(states))
-        for kind, rock in enumerate(self.system.rocks):
-            cells = np.flatnonzero(states[:, self.system.layout.rock] == kind)
+        for slots, first, cells in self._batches(states):
             while len(cells):
-                batch = states[cells[:SLOTS]]
-                solved, cost = self._attempt(rock, batch, dt, tight=True)
-                if len(solved) < len(batch):
-                    if not (retried := self._retry(rock, batch[len(solved), np.newaxis], dt)):
-                        reacted[cells[: len(solved)]], seconds[cells[: len(solved)]] = solved, cost
-                        seconds[cells[len(solved)]] = _SECONDS_PER_SOLVE
-                        return reacted, seconds
-                    solved, cost = np.r_[solved, retried[0]], np.r_[cost, retried[1]]
+                solved, iterations = slots.solve(states[cells], first, dt, tight=True)
+                if not len(solved):
+                    solved, iterations = self._retry(slots, first, states[cells[:1]], dt)
+                if not len(solved):
+                    seconds[cells[0]] = _SECONDS_PER_SOLVE
+                    return reacted, seconds
                 done, cells = np.split(cells, [len(solved)])
-                reacted[done], seconds[done] = solved, cost
+                reacted[done], seconds[done], first = solved, self._seconds(iterations), first + len(done)
         return reacted, seconds
 
-    def _retry(self, rock: Rock, state: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray] | None:
+    def _batches(self, states: np.ndarray) -> Iterator[tuple[Slots, int, np.ndarray]]:
+        """Cells to solve at once, and the place of the first among their rock's slots.
+
+        A slot starts best from its own cell's last solution, and next best from a neighbour's. So where
+        there are too few slots for one a cell, each goes through a run of consecutive cells.
+        """
+        for kind, slots in enumerate(self.system.slots):
+            cells = np.flatnonzero(states[:, self.system.layout.rock] == kind)
+            rounds = math.ceil(len(cells) / len(slots.numbers))
+            for turn in (cells[start::rounds] for start in range(rounds)):
+                for first in range(0, len(turn), SLOTS):
+                    yield slots, first, turn[first : first + SLOTS]
+
+    def _retry(self, slots: Slots, place: int, state: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray]:
         """Solve one state at the input's own tolerance, in ever more substeps."""
         for substeps in RETRIES:
-            solved, seconds = state, np.zeros(1)
+            solved, iterations = state, np.zeros(1)
             for _ in range(substeps):
-                solved, cost = self._attempt(rock, solved, dt / substeps, tight=False)
+                solved, more = slots.solve(solved, place, dt / substeps, tight=False)
+                iterations = iterations + more
                 if not len(solved):
                     break
-                seconds += cost
             else:
                 self.retried += substeps > 1
-                return solved, seconds
-        return None
+                break
+        return solved, iterations
 
-    def _attempt(
-        self, rock: Rock, states: np.ndarray, dt: float, tight: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The reacted states and their seconds, up to the first that fails."""
-        module = self.system.module
-        module.fill(rock.number, [*rock.report, "ITERATIONS"])
-        rows = module.run(rock.written(states), len(states), dt, tight)
-        reacted, iterations = rock.read(rows), rows[:, -3]
-        reacted[:, self.system.layout.rock] = states[0, self.system.layout.rock]
+    def _seconds(self, iterations: np.ndarray) -> np.ndarray:
         work = iterations + 2 * np.minimum(iterations, _FIRST_ITERATIONS)
         each = _SECONDS_PER_ITERATION + _SECONDS_PER_ITERATION_AND_SPECIES * self.system.species_count
-        return reacted, _SECONDS_PER_SOLVE + each * work
+        return _SECONDS_PER_SOLVE + each * work

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poet_coupling.chemistry.module import Module
+from poet_coupling.chemistry.module import SPARE, Module
 from poet_coupling.chemistry.reactants import Assemblage
 from poet_coupling.chemistry.session import Session
 from poet_coupling.errors import InputError
@@ -16,9 +16,10 @@ def initial_amounts(session: Session, module: Module, number: int, held: Assembl
     unknown = np.isnan(amounts)
     if not unknown.any():
         return amounts
-    module.fill(number, [r.expression for r in held.reactants if r.initial is None], slots=1)
-    module.tell("DELETE\n-kinetics 0\n-equilibrium_phases 0")
-    if not len(rows := module.run("", 1, 0.0, tight=False)):
+    module.fill(number, SPARE)
+    module.tell(f"DELETE\n-kinetics {SPARE[0]}\n-equilibrium_phases {SPARE[0]}")
+    report = [reactant.expression for reactant in held.reactants if reactant.initial is None]
+    if not len(rows := module.run(SPARE, "", 0.0, report, tight=False)):
         raise InputError(
             f"{session.where('SOLUTION', number)}: PHREEQC cannot equilibrate the water of zone {number} "
             f"with its sites: {module.last_error.rstrip('.')}. Check their amounts, or try KNOBS."

@@ -12,7 +12,11 @@ from poet_coupling.chemistry.rock import components
 from poet_coupling.chemistry.script import Block, blocks
 from poet_coupling.chemistry.session import SCRATCH, Session
 
-SLOTS = 64
+SLOTS = 256
+"""The most slots that are solved at once."""
+
+SPARE = range(SCRATCH - 2, SCRATCH - 1)
+"""A slot for questions about one cell."""
 
 TIGHT_TOLERANCE = 1e-12
 """PHREEQC balances electrons to its tolerance times 222 mol, so its default of 1e-8 loses micromoles."""
@@ -36,8 +40,7 @@ class Module:
         self.failed_tries = 0
         """How often PHREEQC had to start a calculation again with other settings."""
         self.last_error = ""
-        self._filled: tuple[int, Sequence[str], int] | None = None
-        self._columns: list[int] = []
+        self._report: Sequence[str] = ()
         self._wordings: dict[str, str] = {}
         self._failure_dump = FailureDump()
         self._kept = {number: SCRATCH + 1 + place for place, number in enumerate(numbers)}
@@ -60,8 +63,7 @@ class Module:
         self._phreeqc.SetCurrentSelectedOutputUserNumber(SCRATCH)
 
     def tell(self, text: str) -> None:
-        """Run input that cannot fail. The slots must then be filled anew."""
-        self._filled = None
+        """Run input that cannot fail."""
         if self._phreeqc.RunString(f"{text}\nEND\n"):
             raise RuntimeError(f"PHREEQC refused a command: {self._phreeqc.GetErrorString()}\n{text[:2000]}")
 
@@ -69,17 +71,10 @@ class Module:
         """Change the copy of a numbered cell, which `text` calls {slot}."""
         self.tell(text.replace("{slot}", str(self._kept[number])))
 
-    def fill(self, number: int, report: Sequence[str] = (), slots: int = SLOTS) -> None:
-        """Put a numbered cell in the slots. Each solve then gives the BASIC expressions, pH and pe."""
-        if self._filled == (number, report, slots):
-            return
-        lines = "".join(f"{line} PUNCH {expression}\n" for line, expression in enumerate(report, 1))
-        self.tell(
-            f"DELETE\n-cells 0-{slots - 1}\nEND\nCOPY cell {self._kept[number]} 0-{slots - 1}\nEND\n"
-            f"USER_PUNCH {SCRATCH}\n-headings {' '.join(f'c{i}' for i in range(len(report)))}\n"
-            f"-start\n{lines}-end"
-        )
-        self._filled, self._columns = (number, report, slots), [*range(2, 2 + len(report)), 0, 1]
+    def fill(self, number: int, slots: range) -> None:
+        """Put a numbered cell in these slots."""
+        numbers = f"{slots[0]}-{slots[-1]}"
+        self.tell(f"DELETE\n-cells {numbers}\nEND\nCOPY cell {self._kept[number]} {numbers}")
 
     def contents(self, slot: int) -> dict[str, Block]:
         """What a slot holds, in PHREEQC's raw form, by keyword."""
@@ -93,37 +88,46 @@ class Module:
         A dump has 14 digits, and H and O carry a nanomole of H2 in their eleventh. So PHREEQC is made to
         subtract what it dumped, and to dump the rest.
         """
-        self.fill(number, slots=2)
-        moles = dissolved(self.contents(0)["SOLUTION"])
+        kept, spare = self._kept[number], SPARE[0]
+        moles = dissolved(self.contents(kept)["SOLUTION"])
         self.tell(
-            f"SOLUTION_MODIFY 1\n-total_h {moles['H']!r}\n-total_o {moles['O']!r}\n-mass_water 0.1\nEND\n"
-            "SOLUTION_MIX 1\n0 1\n1 -1"
+            f"COPY solution {kept} {spare}\nEND\nSOLUTION_MODIFY {spare}\n-total_h {moles['H']!r}\n"
+            f"-total_o {moles['O']!r}\n-mass_water 0.1\nEND\nSOLUTION_MIX {spare}\n{kept} 1\n{spare} -1"
         )
-        rest = dissolved(self.contents(1)["SOLUTION"])
+        rest = dissolved(self.contents(spare)["SOLUTION"])
         moles |= {element: moles[element] + rest[element] for element in "HO"}
         return np.array([moles.get(name, 0.0) for name in self.solutes])
 
-    def run(self, changes: str, count: int, dt: float, tight: bool = True) -> np.ndarray:
-        """Change the first slots and react them. Gives a row for each, up to the first that fails."""
+    def run(self, slots: range, changes: str, dt: float, report: Sequence[str], tight: bool) -> np.ndarray:
+        """Change slots and react them. Gives a row for each, up to the first that fails.
+
+        A row holds the BASIC expressions of `report`, then pH and pe. A tight solve also scales PHREEQC's
+        matrix by its diagonal. Without that, pe swings for 100 iterations in water with no redox couple.
+        """
+        if report != self._report:
+            headings = " ".join(f"c{column}" for column in range(len(report)))
+            lines = "".join(f"{line} PUNCH {expression}\n" for line, expression in enumerate(report, 1))
+            self.tell(f"USER_PUNCH {SCRATCH}\n-headings {headings}\n-start\n{lines}-end")
+            self._report = report
         tolerance = min(self._tolerance, TIGHT_TOLERANCE) if tight else self._tolerance
         self._failure_dump.expect()
         failed = self._phreeqc.RunString(
-            f"KNOBS\n-convergence_tolerance {tolerance!r}\n{changes}"
-            f"RUN_CELLS\n-cells 0-{count - 1}\n-time_step {float(dt)!r}\nEND\n"
+            f"KNOBS\n-convergence_tolerance {tolerance!r}\n-diagonal_scale {tight}\n{changes}"
+            f"RUN_CELLS\n-cells {slots[0]}-{slots[-1]}\n-time_step {float(dt)!r}\nEND\n"
         )
         self._count_warnings()
-        value, rows = (
-            self._phreeqc.GetSelectedOutputValue,
-            range(1, self._phreeqc.GetSelectedOutputRowCount()),
-        )
-        report = np.array([value(row, column) for row in rows for column in self._columns], float)
-        report = report.reshape(len(rows), len(self._columns))
+        value, columns = self._phreeqc.GetSelectedOutputValue, [*range(2, 2 + len(report)), 0, 1]
+        numbers = range(1, self._phreeqc.GetSelectedOutputRowCount())
+        rows = np.array([value(row, column) for row in numbers for column in columns], float)
+        rows = rows.reshape(len(numbers), len(columns))
+        rows = rows[np.logical_and.accumulate(np.isfinite(rows).all(axis=1))]
         if failed:
             self._failure_dump.undo()
-            self.last_error = _first_error(self._phreeqc.GetErrorString())
+        if len(rows) < len(slots):
+            self.last_error = _first_error(self._phreeqc.GetErrorString()) or "A result is not a number."
             # The order to run these cells stands until it succeeds, or until another replaces it.
             self.tell(f"RUN_CELLS\n-cells {SCRATCH - 1}")
-        return report[np.logical_and.accumulate(np.isfinite(report).all(axis=1))]
+        return rows
 
     def _count_warnings(self) -> None:
         for text, count in Counter(self._phreeqc.GetWarningString().split("WARNING:")[1:]).items():

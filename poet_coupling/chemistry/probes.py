@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from poet_coupling.chemistry.session import SCRATCH, Session
+from poet_coupling.errors import InputError
 
 Formula = dict[str, float]
 
@@ -18,6 +19,7 @@ class Probe:
         """Those of the whole input, other than H and O."""
         self._water = f"SOLUTION {SCRATCH}\n-temp {temperature!r}\n"
         self._formulas: dict[str, Formula] = {}
+        self._sorbed: dict[tuple[str, tuple[str, ...]], dict[str, Formula]] = {}
 
     def value(self, expression: str) -> float:
         return float(self.session.punch(f"10 PUNCH {expression}", self._water)[0])
@@ -31,12 +33,19 @@ class Probe:
     def dissolved_species(self, solutions: Sequence[int]) -> dict[str, Formula]:
         """The elements and `charge` of each species in a mixture of the solutions, most plentiful first."""
         shares = "".join(f"{number} {1 / len(solutions)}\n" for number in solutions)
-        return self._species("aq", f"MIX {SCRATCH}\n{shares}")
+        try:
+            return self._species("aq", f"MIX {SCRATCH}\n{shares}")
+        except InputError:  # No cell need ever hold this mixture, and pure water has the same species.
+            return self._species("aq", self._water)
 
-    def sorbed_species(self, keyword: str, number: int) -> dict[str, Formula]:
-        """The elements, sites and `charge` of each species that a zone's EXCHANGE or SURFACE can hold."""
-        kind = "ex" if keyword == "EXCHANGE" else "surf"
-        return self._species(kind, f"USE solution {number}\nUSE {keyword} {number}\n")
+    def sorbed_species(self, keyword: str, sites: tuple[str, ...]) -> dict[str, Formula]:
+        """The elements, sites and `charge` of each species that an EXCHANGE or SURFACE can hold."""
+        if (keyword, sites) not in self._sorbed:
+            kind, model = ("ex", "") if keyword == "EXCHANGE" else ("surf", "-no_edl\n")
+            traces = "".join(f"{site} 1e-17\n" for site in sites)
+            setting = f"{self._water}{keyword} {SCRATCH}\n{traces}{model}"
+            self._sorbed[keyword, sites] = self._species(kind, setting)
+        return self._sorbed[keyword, sites]
 
     def _species(self, kind: str, setting: str) -> dict[str, Formula]:
         """A reaction, unlike an initial solution, takes in every redox state of each element present."""

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from poet_coupling.chemistry.module import Module, dissolved
+from poet_coupling.chemistry.module import SPARE, Module, dissolved
 from poet_coupling.chemistry.reactants import KINDS
 from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.session import Session
@@ -23,9 +23,9 @@ def check_round_trip(session: Session, module: Module, zone: Zone, rock: Rock, s
     """Compare PHREEQC's own cell with a slot that its state was written to, before and after a reaction."""
 
     def compare(held: Zone, states: np.ndarray) -> None:
-        module.fill(rock.number, slots=1)
-        module.tell(rock.written(states))
-        ours, theirs = _moles(Zone(zone.number, module.contents(0))), _moles(held)
+        module.fill(rock.number, SPARE)
+        module.tell(rock.written(states, SPARE))
+        ours, theirs = _moles(Zone(zone.number, module.contents(SPARE[0]))), _moles(held)
         for keyword, name in sorted({*ours, *theirs}):
             written, expected = (moles.get((keyword, name), 0.0) for moles in (ours, theirs))
             margin = _CHARGE_MOL if name == "Charge" else _TRACE_MOL
@@ -39,9 +39,9 @@ def check_round_trip(session: Session, module: Module, zone: Zone, rock: Rock, s
     compare(zone, state[np.newaxis])
     if zone.number != rock.number:
         return
-    module.fill(zone.number, rock.report, slots=1)
-    if len(rows := module.run("", 1, _MOMENT_S, tight=False)):
-        compare(Zone(zone.number, module.contents(0)), rock.read(rows))
+    module.fill(zone.number, SPARE)
+    if len(rows := module.run(SPARE, "", _MOMENT_S, rock.report, tight=False)):
+        compare(Zone(zone.number, module.contents(SPARE[0])), rock.read(rows))
     elif zone.of("KINETICS") and not _NO_CONVERGENCE.search(module.last_error):
         # PHREEQC finds the faults of a rate's program only when it runs it.
         raise InputError(

@@ -16,11 +16,14 @@ from poet_coupling.chemistry.reactants import Assemblage, Reactant, assemblage
 from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.round_trip import check_round_trip
 from poet_coupling.chemistry.session import Session
-from poet_coupling.chemistry.slots import Rock
+from poet_coupling.chemistry.slots import Rock, Slots
 from poet_coupling.errors import InputError
-from surrogates.layout import FIRST_ELEMENT, Layout
+from surrogates.layout import CHARGE, FIRST_ELEMENT, Layout
 
 __all__ = ["ChemicalSystem", "Rock"]
+
+_SLOTS_IN_ALL = 4096  # At some 5 kB each.
+_FEWEST_SLOTS = 16
 
 
 class ChemicalSystem:
@@ -58,6 +61,10 @@ class ChemicalSystem:
         self.species_count = len(species) + len(reactants)
         self.layout = _layout(module.solutes, reactants, [columns[n] for n in firsts], species)
         self.rocks = [Rock(n, columns[n], held[n], waters.kilograms(cells[n]), self.layout) for n in firsts]
+        each = max(_SLOTS_IN_ALL // len(firsts), _FEWEST_SLOTS)
+        self.slots = [
+            Slots(module, rock, range(i * each, (i + 1) * each)) for i, rock in enumerate(self.rocks)
+        ]
         self.fingerprint = fingerprint(probe, [kind[0] for kind in order], reads)
         self.initial_states = {}
         for number in zones:
@@ -67,6 +74,7 @@ class ChemicalSystem:
             rock, state = order.index(kinds[number]), np.zeros(self.layout.width)
             amounts = initial_amounts(session, module, number, held[number])
             state[self.layout.dissolved] = self.solutions[number]
+            state[CHARGE] += held[number].spare_charge / waters.kilograms(zone)
             state[self.layout.solid][columns[number]] = amounts / waters.kilograms(zone)
             state[self.layout.ph :] = zone.solution.number("pH"), zone.solution.number("pe"), rock
             check_round_trip(session, module, zone, self.rocks[rock], state)

@@ -41,6 +41,8 @@ class Assemblage:
     """Input that readies a copy of the zone, numbered {slot}, for use in the slots."""
     sites: list[float] = field(default_factory=list)
     """The moles of sites at the start. Zones that differ in them do not react alike."""
+    spare_charge: float = 0.0
+    """What PHREEQC's tolerance left on a surface and its layer, which no field holds. The water takes it."""
 
     def add(self, reactant: Reactant) -> int:
         self.reactants.append(reactant)
@@ -53,9 +55,9 @@ class Assemblage:
         return (setting for group in self.settings.values() for setting in group)
 
     def template(self) -> str:
-        """The MODIFY blocks, with a `%r` for each setting and {slot} for the slot's number."""
+        """The MODIFY blocks, with a `%` format for each setting and {slot} for the slot's number."""
         return "".join(
-            f"{keyword}_MODIFY {{slot}}\n" + "".join(s.text.replace("%", "%%") + " %r\n" for s in group)
+            f"{keyword}_MODIFY {{slot}}\n" + "".join(s.text.replace("%", "%%") + " %.17g\n" for s in group)
             for keyword, group in self.settings.items()
         )
 

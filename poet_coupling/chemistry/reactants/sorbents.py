@@ -39,6 +39,7 @@ def add_surface(found: Assemblage, zone: Zone, probe: Probe) -> None:
         found.write("SURFACE", Setting(text, weights, part.number("charge_balance")))
         if layer != _NO_LAYER:
             _add_layer(found, part, probe)
+            found.spare_charge += part.number("charge_balance")
 
 
 def exchange_moles(zone: Zone) -> dict[str, float]:
@@ -81,9 +82,11 @@ def _add_species(
         sites = {site: n for site, n in sorted(part.table("totals").items()) if site not in elements}
         found.sites += filter(None, sites.values())
         by_site.setdefault(next(iter(sites), ""), []).append(part)
-    species = probe.sorbed_species(keyword, zone.number)
-    for formula in species.values():
-        formula["Charge"] = formula.pop("charge", 0.0) * charged
+    species = {
+        name: {part: n for part, n in formula.items() if part != "charge"}
+        | {"Charge": formula.get("charge", 0.0) * charged}
+        for name, formula in probe.sorbed_species(keyword, tuple(filter(None, by_site))).items()
+    }
     on_surface: dict[str, list[int]] = {}
     for site, sharing in by_site.items():
         reactants = [
@@ -129,11 +132,9 @@ def _write_totals(found: Assemblage, parts: list[Component], places: list[int]) 
         {*held, *(name for place in places for name in found.reactants[place].formula)} - {"Charge"}
     )
     for part in parts:
-        heading = f"-component {part.name}\n-charge_balance"
-        found.write(
-            part.keyword, Setting(heading, _weights(found, places, "Charge"), held.get("Charge", 0.0))
-        )
-        _write_table(found, part.keyword, "totals", names, places, held)
+        _write_table(found, part.keyword, f"-component {part.name}\n-totals", names, places, held)
+        if (charges := _weights(found, places, "Charge")) or held.get("Charge") or len(parts) > 1:
+            found.write(part.keyword, Setting("-charge_balance", charges, held.get("Charge", 0.0)))
         places, held = [], {}
 
 
@@ -149,14 +150,14 @@ def _add_layer(found: Assemblage, surface: Component, probe: Probe) -> None:
     ]
     kilograms = probe.value('GFW("H2O")') / 1000
     found.write("SURFACE", Setting("-mass_water", {places[0]: kilograms}, surface.number("mass_water")))
-    _write_table(found, "SURFACE", "diffuse_layer_totals", elements, places, _layer_totals(surface))
+    _write_table(found, "SURFACE", "-diffuse_layer_totals", elements, places, _layer_totals(surface))
 
 
 def _write_table(
-    found: Assemblage, keyword: str, option: str, names: list[str], places: list[int], held: Formula
+    found: Assemblage, keyword: str, heading: str, names: list[str], places: list[int], held: Formula
 ) -> None:
     for row, name in enumerate(names):
-        text = name if row else f"-{option}\n{name}"
+        text = name if row else f"{heading} {name}"
         found.write(keyword, Setting(text, _weights(found, places, name), held.get(name, 0.0)))
 
 

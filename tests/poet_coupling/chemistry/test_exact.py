@@ -168,7 +168,7 @@ def test_a_solve_is_retried_in_smaller_steps(tmp_path):
     system, _ = system_of(tmp_path, GYPSUM)
     chemistry, states, run = ExactChemistry(system), mixed(system, np.array([0.2, 0.4])), system.module.run
     expected = chemistry(states, 800.0)[0]
-    with mock.patch.object(system.module, "run", lambda *given: run(*given)[: 64 * (given[2] < 100)]):
+    with mock.patch.object(system.module, "run", lambda *given: run(*given)[: None if given[2] < 100 else 0]):
         reacted = chemistry(states, 800.0)[0]
     assert chemistry.retried == 2
     np.testing.assert_allclose(reacted[:, :-2], expected[:, :-2], rtol=1e-5, atol=2e-8)
