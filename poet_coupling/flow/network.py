@@ -7,6 +7,9 @@ import numpy as np
 
 from poet_coupling.case.slab import Slab
 from poet_coupling.errors import RunError
+from poet_coupling.parallel import World
+
+Operator = Callable[[np.ndarray], np.ndarray]
 
 _MOST_ITERATIONS = 20_000
 _MOST_CELLS_TO_FACTORISE = {1: np.inf, 2: 50_000, 3: 5_000}  # by the number of axes; beyond it, multigrid
@@ -60,37 +63,43 @@ class Network:
         block = (
             sparse.diags_array(self._diagonal, shape=(len(grounding),) * 2) - self._coupling[:, slab.inner]
         )
-        self._precondition = _approximate_inverse(block.tocsr(), len(slab.shape))
+        self._precondition = approximate_inverse(block.tocsr(), len(slab.shape))
 
     def solve(self, sources: np.ndarray, tolerance: float) -> np.ndarray:
-        """x, with the residual reduced by the factor `tolerance` in the preconditioner's norm."""
-        solution = np.zeros_like(sources)
-        scale = float(self._slab.world.max(np.abs(sources).max(initial=0)))
-        if scale == 0:
-            return solution
-        residual = sources / scale
-        direction = self._precondition(residual)
-        first = size = self._dot(residual, direction)
-        for _ in range(_MOST_ITERATIONS):
-            if size <= tolerance**2 * first:
-                return solution * scale
-            image = self._diagonal * direction - self._coupling @ self._slab.extended(direction)
-            length = size / self._dot(direction, image)
-            solution += length * direction
-            residual = residual - length * image
-            smoothed = self._precondition(residual)
-            previous, size = size, self._dot(residual, smoothed)
-            direction = smoothed + size / previous * direction
-        raise RunError(
-            f"The equations of flow or diffusion did not converge in {_MOST_ITERATIONS} iterations. "
-            "Lower the contrast between the largest and smallest coefficient, or use fewer ranks."
-        )
+        return conjugate_gradients(self._slab.world, self._apply, self._precondition, sources, tolerance)
 
-    def _dot(self, first: np.ndarray, second: np.ndarray) -> float:
-        return float(self._slab.world.sum(first @ second))
+    def _apply(self, values: np.ndarray) -> np.ndarray:
+        return self._diagonal * values - self._coupling @ self._slab.extended(values)
 
 
-def _approximate_inverse(block: Any, axes: int) -> Callable[[np.ndarray], np.ndarray]:
+def conjugate_gradients(
+    world: World, apply: Operator, precondition: Operator, sources: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """x with apply(x) = sources, to the factor `tolerance` in the preconditioner's norm of the residual."""
+    solution = np.zeros_like(sources)
+    scale = float(world.max(np.abs(sources).max(initial=0)))
+    if scale == 0:
+        return solution
+    residual = sources / scale
+    direction = precondition(residual)
+    first = size = world.sum(residual @ direction)
+    for _ in range(_MOST_ITERATIONS):
+        if size <= tolerance**2 * first:
+            return solution * scale
+        image = apply(direction)
+        length = size / world.sum(direction @ image)
+        solution += length * direction
+        residual = residual - length * image
+        smoothed = precondition(residual)
+        previous, size = size, world.sum(residual @ smoothed)
+        direction = smoothed + size / previous * direction
+    raise RunError(
+        f"The equations of flow or diffusion did not converge in {_MOST_ITERATIONS} iterations. "
+        "Lower the contrast between the largest and smallest coefficient, or use fewer ranks."
+    )
+
+
+def approximate_inverse(block: Any, axes: int) -> Operator:
     if block.shape[0] == 0:
         return np.copy
     block.setdiag(block.diagonal() * (1 + 1e-14))  # stays regular where rounding swallows the grounding
@@ -100,6 +109,15 @@ def _approximate_inverse(block: Any, axes: int) -> Callable[[np.ndarray], np.nda
         return splu(block.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
     import pyamg
 
-    # In three dimensions these options save a fifth of the memory. In two they only slow it down.
-    lean = {"strength": ("classical", {"theta": 0.5}), "interpolation": "direct"} if axes == 3 else {}
-    return pyamg.ruge_stuben_solver(block, coarse_solver="splu", **lean).aspreconditioner().matvec
+    # Rough media need the second pass in two dimensions. In three, doing without saves a third of the memory.
+    return (
+        pyamg.ruge_stuben_solver(
+            block,
+            strength=("classical", {"theta": 0.5 if axes == 3 else 0.25, "norm": "min"}),
+            CF=("RS", {"second_pass": axes < 3}),
+            interpolation="direct" if axes == 3 else "classical",
+            coarse_solver="splu",
+        )
+        .aspreconditioner()
+        .matvec
+    )

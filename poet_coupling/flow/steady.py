@@ -1,19 +1,16 @@
 """The flow field of a case. It does not change with time."""
 
-import math
-
 import numpy as np
 
 from poet_coupling.case import Case
 from poet_coupling.case.faces import boundary_cells
 from poet_coupling.case.slab import Slab
 from poet_coupling.errors import InputError
+from poet_coupling.flow.darcy import darcy_flow
 from poet_coupling.flow.field import FlowField, Opening
-from poet_coupling.flow.network import Links, Network
 from poet_coupling.parallel import World
 
-_PASSES = 3
-_REDUCTION_PER_PASS = 1e-7
+_LARGEST_IMBALANCE = 1e-9
 
 
 def steady_flow(case: Case, world: World) -> FlowField:
@@ -21,7 +18,8 @@ def steady_flow(case: Case, world: World) -> FlowField:
     slab = Slab(case.grid, world, 1)
     if not case.has_darcy_flow:
         return _uniform_flow(case, slab)
-    flow = _darcy_flow(case, slab)
+    flow = darcy_flow(case, slab)
+    _refuse_imbalance(case, flow, slab)
     _refuse_backflow(case, flow, slab)
     return flow
 
@@ -39,48 +37,16 @@ def _uniform_flow(case: Case, slab: Slab) -> FlowField:
     return FlowField(grid, faces, openings)
 
 
-def _darcy_flow(case: Case, slab: Slab) -> FlowField:
-    """Solve  div(K grad h) + wells = 0,  with the harmonic mean of K on each face.
-
-    Each pass adds the flow that removes the imbalance still left. Summing flows, rather than taking
-    differences of the final heads, balances every cell to rounding, which transport relies on.
-    """
-    grid = case.grid
-    conductivity = [values.read(slab.cells) for values in case.by_axis("flow.conductivity")]
-    faces = np.array([slab.conductances(k, axis) for axis, k in enumerate(conductivity)])
-    datum = min(boundary.head for boundary in case.boundaries if boundary.head is not None)
-
-    grounding = np.zeros(len(slab.owned))
-    sides = []
-    for side, behind in zip(case.boundaries, boundary_cells(case.boundaries, grid, slab.owned), strict=True):
-        if side.head is not None:
-            cells = behind - slab.owned.start
-            conductance = 2 * conductivity[side.axis][slab.inner][cells] / grid.spacing[side.axis] ** 2
-            grounding[cells] += conductance
-            sides.append((Opening(side, cells, conductance * (side.head - datum)), conductance))
-    network = Network(slab, Links.across_faces(faces, slab), grounding)
-
-    heads = np.full(len(slab.owned), datum)
-    openings = [opening for opening, _ in sides] + _wells(case, slab.owned)
-    flow = FlowField(grid, np.zeros((len(faces), len(heads))), openings, heads)
-    for _ in range(_PASSES):
-        rise = network.solve(flow.imbalance(slab), _REDUCTION_PER_PASS)
-        heads += rise
-        for opening, conductance in sides:
-            opening.rates[:] -= conductance * rise[opening.cells]
-        rise = slab.extended(rise)
-        for axis, stride in enumerate(grid.strides):
-            flow.faces[axis] += (faces[axis] * (rise - np.roll(rise, -stride)))[slab.inner]
-    return flow
-
-
-def _wells(case: Case, owned: range) -> list[Opening]:
-    volume = math.prod(case.grid.spacing)
-    return [
-        Opening(well, np.array([cell - owned.start]), np.array([well.rate / volume]))
-        for well in case.wells
-        if (cell := case.grid.cell_at(well.at)) in owned
-    ]
+def _refuse_imbalance(case: Case, flow: FlowField, slab: Slab) -> None:
+    """Transport would make or lose mass with the water."""
+    throughflow = slab.world.max(flow.throughflow(slab).max(initial=0))
+    worst = slab.world.max(np.abs(flow.imbalance(slab)).max(initial=0))
+    if not worst <= _LARGEST_IMBALANCE * throughflow < np.inf:
+        raise InputError(
+            f"{case.path}: flow.conductivity: no flow was found in which the water balances: a cell is off "
+            f"by {worst / throughflow:.1e} of the largest flow. Check the heads and wells, and lower the "
+            "contrast between the largest and smallest conductivity."
+        )
 
 
 def _refuse_backflow(case: Case, flow: FlowField, slab: Slab) -> None:

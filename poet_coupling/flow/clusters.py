@@ -1,0 +1,101 @@
+"""Heads counted from one another, so that their differences survive any contrast in conductivity.
+
+Gravel sealed in clay may stand at a head of 1e14 m while 1e-3 m drives the flow within it, and no float
+holds both. So cells that strong links join form a cluster. Each counts its head from the cluster's first
+cell, or from a boundary that the cluster touches. Weaker links join the clusters in the same way.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poet_coupling.case.slab import Slab
+from poet_coupling.flow.network import Links
+
+_CONTRAST_PER_LEVEL = 1e8
+
+
+class FixedHead(NamedTuple):
+    """A head, the cells behind it as positions in the slab, and their conductances to it."""
+
+    head: float
+    cells: np.ndarray
+    conductance: np.ndarray
+
+
+class RelativeHeads:
+    """The heads of a slab's cells are `base + sums @ shared(unknowns)`, with one unknown for each cell.
+
+    `sums` holds only ones, so that what two cells have in common cancels exactly. Its columns are the owned
+    cells, and then those of other ranks. All ranks must make the same calls.
+    """
+
+    def __init__(self, slab: Slab, links: Links, fixed: Sequence[FixedHead]) -> None:
+        from scipy import sparse
+
+        self._slab, owned = slab, slab.owned
+        heads = np.unique([side.head for side in fixed])
+        boundaries = [np.searchsorted(heads, side.head) - len(heads) for side in fixed]
+        # A cluster's label is the number of its first cell, or a negative index into `heads`.
+        labels = np.arange(slab.cells.start, slab.cells.stop)
+        rows, terms = [np.arange(len(labels))], [labels]
+        for weakest in _levels(slab, [links.conductance, *(side.conductance for side in fixed)]):
+            seeds = labels.copy()
+            for label, side in zip(boundaries, fixed, strict=True):
+                np.minimum.at(seeds, side.cells[side.conductance >= weakest], label)
+            lowest = _lowest_in_cluster(slab, links, weakest, seeds)
+            rows.append(np.flatnonzero((lowest != labels) & (lowest >= 0)))
+            terms.append(lowest[rows[-1]])
+            labels = np.where(labels < 0, labels, lowest)
+        self.base = heads[np.where(labels < 0, labels, 0)]
+
+        cells = np.concatenate(terms)
+        is_foreign = (cells < owned.start) | (cells >= owned.stop)
+        foreign, places = np.unique(cells[is_foreign], return_inverse=True)
+        columns = cells - owned.start
+        columns[is_foreign] = len(owned) + places
+        self.sums: Any = sparse.csr_array(
+            (np.ones(len(cells)), (np.concatenate(rows).astype(np.int32), columns.astype(np.int32))),
+            shape=(len(labels), len(owned) + len(foreign)),
+        )
+        self._cuts = np.searchsorted(foreign, slab.world.stack(np.array(owned.stop))[:-1])
+        self._lent = [asked - owned.start for asked in slab.world.all_to_all(np.split(foreign, self._cuts))]
+
+    def shared(self, owned: np.ndarray) -> np.ndarray:
+        """A value for each column, from those of the owned cells."""
+        return np.concatenate([owned, *self._slab.world.all_to_all([owned[cells] for cells in self._lent])])
+
+    def collected(self, columns: np.ndarray) -> np.ndarray:
+        """For each owned cell, the sum of its columns on all ranks."""
+        owned, foreign = np.split(columns.copy(), [len(self._slab.owned)])
+        received = self._slab.world.all_to_all(np.split(foreign, self._cuts))
+        for cells, values in zip(self._lent, received, strict=True):
+            owned[cells] += values
+        return owned
+
+
+def _levels(slab: Slab, conductances: list[np.ndarray]) -> list[float]:
+    """The weakest link of each level's clusters. In the last level, which is left out, all are joined."""
+    values = np.concatenate(conductances)
+    strongest, weakest = np.abs(
+        slab.world.max(np.array([values.max(initial=0), -values.min(initial=np.inf)]))
+    )
+    levels = []
+    while (strongest := strongest / _CONTRAST_PER_LEVEL) > weakest:
+        levels.append(strongest)
+    return levels
+
+
+def _lowest_in_cluster(slab: Slab, links: Links, weakest: float, seeds: np.ndarray) -> np.ndarray:
+    """For each cell the lowest seed that it reaches, on whatever rank, by links no weaker than `weakest`."""
+    from scipy.sparse.csgraph import connected_components
+
+    strong = Links(*(column[links.conductance >= weakest] for column in links))
+    count, clusters = connected_components(strong.matrix(len(seeds)), directed=False)
+    while True:
+        lowest = np.full(count, np.iinfo(np.int64).max)
+        np.minimum.at(lowest, clusters, seeds)
+        previous, seeds = seeds, slab.extended(lowest[clusters][slab.inner])
+        if not slab.world.max(np.array(np.any(seeds != previous), int)):
+            return seeds
