@@ -1,5 +1,7 @@
 """Advection by limited finite volumes and Heun's method: conservative, TVD and of second order."""
 
+import math
+
 import numpy as np
 
 from poet_coupling.case import Case
@@ -38,6 +40,8 @@ class Advection:
         self._porosity = case.arrays["transport.porosity"].read(slab.owned)
         self.fastest_rate = float(world.max((flow.throughflow(slab) / self._porosity).max(initial=0)))
         """The largest Courant number per second."""
+        moving = [(v, stride) for v, stride in zip(case.velocity or (), case.grid.strides, strict=False) if v]
+        self._stride = int(math.copysign(moving[0][1], moving[0][0])) if len(moving) == 1 else 0
 
     def advance(self, solutes: np.ndarray, time: float, substep: float, gained: np.ndarray) -> None:
         """One substep: the mean of the state now and that after two forward Euler stages."""
@@ -47,6 +51,23 @@ class Advection:
         solutes += staged
         solutes *= 0.5
         gained += supplied / 2
+
+    def whole_cells(self, duration: float) -> int:
+        """The cells that the water passes, if it flows along an axis and they are a whole number. Else 0."""
+        cells = duration * self.fastest_rate
+        return round(cells) if self._stride and math.isclose(cells, round(cells), rel_tol=1e-9) else 0
+
+    def shift(self, solutes: np.ndarray, time: float, gained: np.ndarray) -> None:
+        """Move the water by one cell, which is exact."""
+        moved = np.roll(self._slab.extended(solutes), self._stride, axis=1)[:, self._slab.inner]
+        for source, cells, rates in self._openings:
+            leaving, entering = cells[rates < 0], cells[rates > 0]
+            gained -= solutes[:, leaving] @ self._porosity[leaving]
+            if len(entering):
+                moved[:, entering] = solution_of(source, self._solutions, time)[:, np.newaxis]
+                gained += moved[:, entering] @ self._porosity[entering]
+        solutes[:] = moved
+        self._fixed.reset(solutes, time, gained)
 
     def _stage(self, solutes: np.ndarray, time: float, substep: float, gained: np.ndarray) -> None:
         slab = self._slab

@@ -16,6 +16,8 @@ from poet_coupling.transport.reservoirs import FixedCells, Solutions
 
 MOST_EXPLICIT_SUBSTEPS = 20_000
 MOST_COURANT = 1e5
+MOST_MIXING_PER_SHIFT = 1.0
+"""The share of its content that a cell trades at a Peclet number of 2. The limiter resolves wider fronts."""
 
 
 class Transport:
@@ -42,7 +44,8 @@ class Transport:
         refuse_extreme_courant(case, courant)
 
         medium = make_medium(case, world, flow, solutions)
-        substeps = substeps_for(self._step * medium.fastest_rate())
+        self._mixing_rate = medium.fastest_rate()
+        substeps = substeps_for(self._step * self._mixing_rate)
         self._diffusion: ExplicitDiffusion | ImplicitDiffusion
         if substeps <= MOST_EXPLICIT_SUBSTEPS * max(1, courant / LARGEST_COURANT / IMPLICIT_SUBSTEPS):
             self._diffusion = ExplicitDiffusion(medium, self._fixed, substeps / self._step)
@@ -68,11 +71,17 @@ class Transport:
         if self._advection is None:
             self._diffusion.advance(solutes, time, duration, gained)
             return
-        substeps = max(1, whole_substeps(duration * self._advection.fastest_rate / LARGEST_COURANT))
+        shifts = self._advection.whole_cells(duration)
+        if duration * self._mixing_rate > MOST_MIXING_PER_SHIFT * shifts:
+            shifts = 0
+        substeps = shifts or max(1, whole_substeps(duration * self._advection.fastest_rate / LARGEST_COURANT))
         substep = duration / substeps
         self._diffusion.advance(solutes, time, substep / 2, gained)
         for remaining in reversed(range(substeps)):
-            self._advection.advance(solutes, time, substep, gained)
+            if shifts:
+                self._advection.shift(solutes, time, gained)
+            else:
+                self._advection.advance(solutes, time, substep, gained)
             self._diffusion.advance(solutes, time, substep if remaining else substep / 2, gained)
 
 

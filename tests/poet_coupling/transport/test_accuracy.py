@@ -126,10 +126,12 @@ def test_a_column_converges(kind, solution, least):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_advection_is_of_second_order(sign):
     def error(cells):
-        case = make_case(cells, 1.0, 0.3, flow={"velocity": sign}, boundary=open_sides(1))
+        case = make_case(
+            cells, 1.0, 0.3001, flow={"velocity": sign}, boundary=open_sides(1)
+        )  # no whole cells
         x = case.grid.centres(0)[::sign]
         end, _ = run(case, erfc((0.3 - x) / 0.06), {0: 0.0})
-        return np.abs(end - erfc((0.6 - x) / 0.06))[0, x < 0.9].max()
+        return np.abs(end - erfc((0.6001 - x) / 0.06))[0, x < 0.9].max()
 
     observed, fine = order(error, 400)
     assert observed > 1.9
@@ -238,3 +240,18 @@ def test_one_step_agrees_with_poet(shared, name, step):
     amounts = np.linalg.lstsq(ends[1:].T, after - ends[0])[0]
     assert np.abs(ends[0] + amounts @ ends[1:] - after).max() < 0.02 * np.ptp(after)
     assert np.abs(after - before).max() > 2 * np.abs(ends[0] + amounts @ ends[1:] - after).max()
+
+
+@pytest.mark.parametrize("velocity", [[2.0, 0.0], [0.0, -1.0]])
+def test_water_that_moves_by_whole_cells_keeps_its_fronts(velocity):
+    sides = [{"side": side, "kind": "inflow", "solution": 0} for side in ("x-", "x+", "y-", "y+")]
+    case = make_case([7, 5], [7, 5], 1.0, 2, flow={"velocity": velocity}, boundary=sides)
+    start = np.random.default_rng(0).random((5, 7))
+    moved, transport = run(case, start, {0: 3.0})
+    expected = np.full((5, 7), 3.0)
+    if velocity[0]:
+        expected[:, 4:] = start[:, :-4]
+    else:
+        expected[:-2] = start[2:]
+    assert moved.ravel().tolist() == expected.ravel().tolist()
+    assert transport.net_inflow == pytest.approx(transport.pore_volumes @ (expected - start).ravel())
