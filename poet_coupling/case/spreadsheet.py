@@ -15,11 +15,37 @@ from poet_coupling.case.grid import Grid
 MOST_BYTES_PER_CELL = 100
 _BYTES_FOR_TITLES = 1 << 20
 _COMMENT = re.compile(r"#(?!N/?A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #DIV/0!
+_BYTES_FOR_HEADER = 4096
+_RASTER_KEY = re.compile(
+    r'^[ \t"]*(nrows|xll|north|rows|nodata_value|null)(?:corner|center)?[ \t":,;]+'
+    r"([-+]?\d+\.?\d*(?:e[-+]?\d+)?)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_AS_PYTHON_READS = str.maketrans(",dD\N{MINUS SIGN}\N{EN DASH}", ".ee--")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_rows(path: Path, grid: Grid) -> Iterator[np.ndarray]:
-    """Each row of numbers along x. A grid with one axis may also have its numbers in one column."""
+    """Each row along x, from y index 0. A grid with one axis may also have its numbers in one column."""
+    header = _raster_header(path)
+    if not {"nrows", "xll"} <= header.keys() and not {"north", "rows"} <= header.keys():
+        yield from (row for _, row in _checked_rows(path, grid))
+        return
+    rows = list(_checked_rows(path, grid))
+    for line, row in rows:
+        if (row == header.get("nodata_value", header.get("null", np.nan))).any():
+            raise ValueError(f"line {line} has a cell marked as having no data. Give a number there")
+    yield from (row for _, row in reversed(rows))
+
+
+def _raster_header(path: Path) -> dict[str, float]:
+    """That of an ESRI or GRASS ASCII grid, whose first row is the northernmost."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        found = _RASTER_KEY.findall(file.read(_BYTES_FOR_HEADER))
+    return {key.lower(): float(value) for key, value in found}
+
+
+def _checked_rows(path: Path, grid: Grid) -> Iterator[tuple[int, np.ndarray]]:
     if (size := path.stat().st_size) > MOST_BYTES_PER_CELL * grid.count + _BYTES_FOR_TITLES:
         raise ValueError(
             f"its {size:,} bytes are far too many for {grid.count:,} cells. Check the name and grid"
@@ -36,7 +62,7 @@ def read_rows(path: Path, grid: Grid) -> Iterator[np.ndarray]:
         widths, count = {len(row)}, count + len(row)
         if count > grid.count:
             raise ValueError(f"line {line} is one row too many. Give {_layout(grid)}, and no row of labels")
-        yield row
+        yield line, row
     if count < grid.count:
         cause = f"its rows of plain numbers hold only {count} values"
         cause += f"; {doubts[0]}" if doubts else ""
@@ -63,7 +89,7 @@ def _numeric_rows(path: Path, doubts: list[str]) -> Iterator[tuple[int, np.ndarr
                 )
             delimiter, fields = _split(_COMMENT.sub("", text), line)
             try:
-                row = np.array([field.replace(",", ".") for field in fields], float)
+                row = np.array([field.translate(_AS_PYTHON_READS) for field in fields], float)
             except ValueError:
                 if started:
                     raise ValueError(
@@ -100,7 +126,7 @@ def _split(text: str, line: int) -> tuple[str, list[str]]:
 def _why_not_numbers(fields: list[str]) -> str:
     for position, field in enumerate(fields, 1):
         try:
-            float(field.replace(",", "."))
+            float(field.translate(_AS_PYTHON_READS))
         except ValueError:
             what = f"is {field[:30]!r}, not a number" if field else "is empty"
             return f"value {position} {what}"

@@ -95,7 +95,7 @@ def _spread_row(statement: Statement, columns: list[str] | None, names: Set[str]
             cells[place] = cell = cell.translate(_DASHES)
             if not re.fullmatch(r"\s*(\d+(-\d+|\.0*)?(\s.*)?)?", cell):
                 raise statement.error(f"{cell!r} is no solution's number. Write it as 1000, or as 1-20")
-        elif column and not column.lower().startswith("desc"):
+        elif column:
             line = statement._replace(text=f"{column} {cell}")
             cells[place] = _values(line, "SOLUTION_SPREAD", statement, names).text[len(column) + 1 :]
     return statement.reworded("\t".join(cells))

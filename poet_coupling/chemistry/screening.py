@@ -54,6 +54,7 @@ def screened(database: Sequence[Statement], script: Sequence[Statement]) -> tupl
             for fault in _value_faults(keyword, [word.lower() for word in words], isotopes):
                 raise statement.error(fault)
     _refuse_unknown_names_in_rates(tables + given)
+    _refuse_skipped_columns(tables + given)
     return tables, given
 
 
@@ -89,12 +90,25 @@ def _refuse_misspelt_keywords(script: Iterable[Statement]) -> None:
                 )
 
 
+def _first_words(script: Sequence[Block], keyword: str) -> set[str]:
+    return {words[0].lower() for block in script if block.keyword == keyword for words in block.lines}
+
+
+def _refuse_skipped_columns(script: Sequence[Block]) -> None:
+    """PHREEQC takes a column whose heading starts in lower case for a comment."""
+    elements = {name.replace("(+", "(") for name in _first_words(script, "SOLUTION_MASTER_SPECIES")}
+    for block in (block for block in script if block.keyword == "SOLUTION_SPREAD"):
+        for statement in (statement for statement, columns in spread_columns(block) if columns == []):
+            for heading in map(str.strip, statement.text.split("\t")):
+                if heading[:1].islower() and heading.lower().replace("(+", "(") in elements - {"e"}:
+                    raise statement.error(
+                        f"PHREEQC would skip the column {heading}. Write {heading.capitalize()}"
+                    )
+
+
 def _refuse_unknown_names_in_rates(script: Sequence[Block]) -> None:
     """PHREEQC gives a saturation index of -99.99, or a value of 0, for a name that it does not know."""
-    phases, used = (
-        {words[0].lower() for block in script if block.keyword == keyword for words in block.lines}
-        for keyword in ("PHASES", "KINETICS")
-    )
+    phases, used = _first_words(script, "PHASES"), _first_words(script, "KINETICS")
     functions = programs(script, "CALCULATE_VALUES")
     for rate in (rate for name, rate in programs(script, "RATES").items() if name in used):
         for statement in rate.statements:
@@ -137,8 +151,8 @@ def _entries(block: Block) -> Iterator[tuple[Statement, str, list[str]]]:
             yield statement, "SOLUTION", statement.words
         elif any(map(NUMBER.fullmatch, statement.words)):
             for column, cell in zip(columns, statement.text.split("\t"), strict=False):
-                if column and not column.lower().startswith("desc"):
-                    yield statement, "SOLUTION", [column, *cell.split()]
+                if column and cell.strip():
+                    yield statement, "SOLUTION", f"{column} {cell}".split()
 
 
 def _value_faults(keyword: str, words: list[str], isotopes: Set[str]) -> Iterator[str]:
@@ -152,7 +166,7 @@ def _value_faults(keyword: str, words: list[str], isotopes: Set[str]) -> Iterato
         and _NEEDS_NUMBER.fullmatch(name.lstrip("-"))
         and not NUMBER.match([*values, "0"][0])
     ):
-        yield f"PHREEQC would skip this {name.lstrip('-')}. Give a number"
+        yield f"PHREEQC would skip this {name.lstrip('-')}. Give a number right after the name"
     if (
         keyword == "SOLUTION"
         and name.lstrip("-") in ("unit", "units")

@@ -16,6 +16,10 @@ MOST_INCLUDES = 1000
 DEEPEST_INCLUDE = 100
 
 _INCLUDES = ("include$", "include_file")
+_SPREAD_VALUES = re.compile(
+    r"(?i:(?!desc|uncertaint|isotope_))"
+    r"([^a-z]|(?i:number|temp|temperature|dens|density|units?|redox|ph|pe|water|press|pressure|potential)\b)"
+)
 _SPREAD_DEFAULT = re.compile(
     r"\s*(-[a-z]|(units?|redox|dens|density)\s+\S+\s*$"
     r"|(temp|temperature|dens|density|ph|pe|water|press|pressure|isotope\w*|uncertaint\w+)\s+[-+.]*\d)",
@@ -205,14 +209,18 @@ def blocks(script: str | Iterable[Statement]) -> list[Block]:
 
 
 def spread_columns(block: Block) -> Iterator[tuple[Statement, list[str] | None]]:
-    """Each line of a SOLUTION_SPREAD, with the headings above it. An option has None, and the headings []."""
+    """Each line of a SOLUTION_SPREAD, with the headings above it. An option has None, and the headings [].
+
+    A heading is left empty if PHREEQC takes no value from its column.
+    """
     columns: list[str] = []
     for statement in block.statements:
         if _SPREAD_DEFAULT.match(statement.text):
             yield statement, None
         else:
             yield statement, columns
-            columns = columns or [heading.strip() for heading in statement.text.split("\t")]
+            headings = (heading.strip() for heading in statement.text.split("\t"))
+            columns = columns or [name if _SPREAD_VALUES.match(name) else "" for name in headings]
 
 
 def digest(lines: Iterable[list[str]]) -> str:

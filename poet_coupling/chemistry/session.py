@@ -78,6 +78,9 @@ class Session:
             if kind in ("SAVE", "COPY") and block.heading:
                 kind = KEYWORDS.get(block.heading[0].upper(), keyword)
             if kind == keyword and number in block.numbers:
+                if block.keyword == "COPY" and not block.place.file:  # One of `init`'s own.
+                    number = int(block.heading[1])
+                    continue
                 named = (
                     s for s in block.statements if s.words[0].lower().lstrip("-").startswith(name.lower())
                 )

@@ -33,11 +33,19 @@ def npy(array):
         '"0,5","1","1,5"\n"2","2,5","3"\n',
         "sep=;\nDiffusion, 2024;;\n;;\n0.5;1;1.5;\n\n2;2.5;3;\n;;\n",
         ",,,\n,0.5, 1, 1.5\n,2, 2.5, 3 # top row\n# the end\n",
+        "5D-1 1 15d\N{MINUS SIGN}1\n2 2.5 3",
+        "ncols 3\nNROWS 2\nxllcorner 0\nyllcorner 0\ncellsize 1\nNODATA_value -9999\n2 2.5 3\n0.5 1 1.5\n",
+        "north: 2\nsouth: 0\neast: 3\nwest: 0\nrows: 2\ncols: 3\n2 2.5 3\n0.5 1 1.5\n",
         "D in m²/s\n0.5,1,1.5\n2,2.5,3\n".encode("cp1252"),
     ],
 )
 def test_text_as_spreadsheets_save_it(load_array, content):
     assert diffusion(load_array(content)) == VALUES
+
+
+def test_a_rasters_cell_without_data_is_refused(load_array):
+    with pytest.raises(InputError, match="line 5 has a cell marked as having no data"):
+        load_array("nrows 2\nxllcenter 0\nNODATA_value 9999\n2 2.5 3\n0.5 9999 1.5\n")
 
 
 @pytest.mark.parametrize(

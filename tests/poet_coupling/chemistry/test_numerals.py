@@ -72,6 +72,7 @@ def test_what_is_clear_is_respelled(typed, meant):
         "TRANSPORT\n-lengths 3*0.5\n2*1\n-punch_cells 1-3\n5-7\n-time_step 86 s 400",
         "KINETICS\n14C_decay\n-steps 2*10\nRUN_CELLS\n-cells 1-3\nDELETE\n-solution 2-3",
         "RATES\n2,4-D\n10 PUT(1,2) : DATA 1,5\n20 REM 2,5\n30 IF 1 THEN 10 ELSE 20\n40 SAVE GET(1,2)",
+        "SOLUTION_SPREAD\npH 7\nNumber\tdate\tNa\tpe\n\t\tmg/L\n1-2\t1/2/2020\t3\t-4",
         "PHASES\nSalt\nNaCl = Na+ + Cl-\nlog_k 1.5 source 85BAE/MES",
     ],
 )
@@ -91,6 +92,8 @@ def test_valid_input_is_left_as_it_is(text):
         "SOLUTION_SPREAD; Number\tNa;1,000\t1",
         "SOLUTION_SPREAD; Number\tNa;1\t-1",
         "SOLUTION_SPREAD; Number\ttemp;1\tn.d.",
+        "SOLUTION_SPREAD; Number\ttemp (C);1\t12",
+        "SOLUTION_MASTER_SPECIES; Na Na+ 0 Na 23; SOLUTION_SPREAD; Number\tna;1\t12",
     ],
 )
 def test_what_is_unclear_is_refused(text):
