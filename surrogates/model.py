@@ -10,8 +10,9 @@ from surrogates.predictor import Predictor
 from surrogates.samples import Samples
 from surrogates.widening import adds_sorbed_species, per_reactant, widened_predictor, widened_samples
 
+ROCKS = "reactants, their parameters or the temperature"
 FIRST_DEFINITIONS = "database, species, phases or rates"
-"""The part of a fingerprint by which the first stored models know their definitions. It sees fewer keywords
+"""The first stored models have only these two parts in their fingerprint. The second sees fewer keywords
 than the parts that they lack, and sees REMs."""
 
 
@@ -64,12 +65,22 @@ class Model:
         if self.layout.fields != wanted.layout.fields:
             own, other = (", ".join(model.layout.fields[3:-2]) for model in (self, wanted))
             return f"was made for another chemistry: it knows {own}, but the case has {other}"
-        has_all_parts = wanted.fingerprint.keys() <= self.fingerprint.keys()
-        for part, digest in self.fingerprint.items():
-            if wanted.fingerprint.get(part) != digest and not (has_all_parts and part == FIRST_DEFINITIONS):
+        for part, digest in _comparable(self.fingerprint, wanted.fingerprint).items():
+            if self.fingerprint.get(part) != digest:
                 return f"was made for another chemistry: the case differs in {part}"
+        for name in ("stoichiometry", "sites", "sorbed", "present"):
+            ours, theirs = getattr(self.layout, name), getattr(wanted.layout, name)
+            if ours.shape != theirs.shape or not np.allclose(ours, theirs):
+                return f"was made for another chemistry: its layout/{name} is not that of the case"
         if not np.isclose(self.time_step, wanted.time_step, rtol=1e-9, atol=0):
             return (
                 f"was made for a time step of {self.time_step:g} s, but the case has {wanted.time_step:g} s"
             )
         return None
+
+
+def _comparable(stored: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
+    """The parts of a case's fingerprint that a stored one must have."""
+    if stored.keys() == {ROCKS, FIRST_DEFINITIONS}:
+        return {part: digest for part, digest in wanted.items() if part in stored}
+    return {part: digest for part, digest in wanted.items() if part != FIRST_DEFINITIONS}

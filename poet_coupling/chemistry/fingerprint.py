@@ -7,7 +7,7 @@ from poet_coupling.chemistry import rates
 from poet_coupling.chemistry.keywords import DEFINITION_KEYWORDS
 from poet_coupling.chemistry.probes import Probe
 from poet_coupling.chemistry.script import Block, Statement, digest
-from surrogates.model import FIRST_DEFINITIONS
+from surrogates.model import FIRST_DEFINITIONS, ROCKS
 
 _FIRST_KEYWORDS = ("SPECIES", "PHASES", "RATES", "PITZER", "SIT", "EXPRESSIONS", "VALUES", "PARAMETERS")
 
@@ -19,7 +19,7 @@ def fingerprint(probe: Probe, signatures: Sequence[str], reads: Sequence[rates.R
     first = [block for block in defining if block.keyword.endswith(_FIRST_KEYWORDS)]
     return {
         "database, species, phases, rates or their parameters": _digest(_definitions(defining)),
-        "reactants, their parameters or the temperature": digest([sorted(set(signatures))]),
+        ROCKS: digest([sorted(set(signatures))]),
         "values that the input PUTs for its rates": _digest(_memory(probe, reads)),
         FIRST_DEFINITIONS: digest(words for block in first for words in [[block.keyword], *block.lines]),
     }

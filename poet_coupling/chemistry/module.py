@@ -8,6 +8,7 @@ import numpy as np
 import phreeqc
 
 from poet_coupling.chemistry.failure_dump import FailureDump
+from poet_coupling.chemistry.messages import whole_warnings
 from poet_coupling.chemistry.rock import components
 from poet_coupling.chemistry.script import Block, blocks
 from poet_coupling.chemistry.session import SCRATCH, Session
@@ -40,6 +41,7 @@ class Module:
         self.failed_tries = 0
         """How often PHREEQC had to start a calculation again with other settings."""
         self.last_error = ""
+        self.last_slot: int | None = None
         self._report: Sequence[str] = ()
         self._wordings: dict[str, str] = {}
         self._failure_dump = FailureDump()
@@ -61,6 +63,8 @@ class Module:
             + f"SELECTED_OUTPUT {SCRATCH}\n-reset false\n-pH true\n-pe true"
         )
         self._phreeqc.SetCurrentSelectedOutputUserNumber(SCRATCH)
+        temperature = components(self.contents(SCRATCH + 1)["SOLUTION"])[0].word("temp")
+        self._pure_water = f"SOLUTION {SCRATCH}\n-temp {temperature}\n"
 
     def tell(self, text: str) -> None:
         """Run input that cannot fail."""
@@ -98,11 +102,14 @@ class Module:
         moles |= {element: moles[element] + rest[element] for element in "HO"}
         return np.array([moles.get(name, 0.0) for name in self.solutes])
 
-    def run(self, slots: range, changes: str, dt: float, report: Sequence[str], tight: bool) -> np.ndarray:
+    def run(
+        self, slots: range, changes: str, dt: float, report: Sequence[str], tight: bool, afresh: int = 0
+    ) -> np.ndarray:
         """Change slots and react them. Gives a row for each, up to the first that fails.
 
         A row holds the BASIC expressions of `report`, then pH and pe. A tight solve also scales PHREEQC's
         matrix by its diagonal. Without that, pe swings for 100 iterations in water with no redox couple.
+        For each of the first `afresh` slots PHREEQC sets up its equations anew, as after an initial solution.
         """
         if report != self._report:
             headings = " ".join(f"c{column}" for column in range(len(report)))
@@ -111,13 +118,18 @@ class Module:
             self._report = report
         tolerance = min(self._tolerance, TIGHT_TOLERANCE) if tight else self._tolerance
         self._failure_dump.expect()
-        failed = self._phreeqc.RunString(
-            f"KNOBS\n-convergence_tolerance {tolerance!r}\n-diagonal_scale {tight}\n{changes}"
-            f"RUN_CELLS\n-cells {slots[0]}-{slots[-1]}\n-time_step {float(dt)!r}\nEND\n"
-        )
+        text = f"KNOBS\n-convergence_tolerance {tolerance!r}\n-diagonal_scale {tight}\n{changes}"
+        order = f"RUN_CELLS\n-time_step {float(dt)!r}\n-cells"
+        if afresh:
+            text += "END\n" + "".join(f"{self._pure_water}{order} {slot}\nEND\n" for slot in slots[:afresh])
+        if rest := slots[afresh:]:
+            text += f"{order} {rest[0]}-{rest[-1]}\nEND\n"
+        failed = self._phreeqc.RunString(text)
+        self.last_slot = None if failed else slots[-1]
         self._count_warnings()
         value, columns = self._phreeqc.GetSelectedOutputValue, [*range(2, 2 + len(report)), 0, 1]
-        numbers = range(1, self._phreeqc.GetSelectedOutputRowCount())
+        punched = range(1, self._phreeqc.GetSelectedOutputRowCount())
+        numbers = [*punched[1 : 2 * afresh : 2], *punched[2 * afresh :]]
         rows = np.array([value(row, column) for row in numbers for column in columns], float)
         rows = rows.reshape(len(numbers), len(columns))
         rows = rows[np.logical_and.accumulate(np.isfinite(rows).all(axis=1))]
@@ -130,8 +142,7 @@ class Module:
         return rows
 
     def _count_warnings(self) -> None:
-        for text, count in Counter(self._phreeqc.GetWarningString().split("WARNING:")[1:]).items():
-            warning = " ".join(text.split())
+        for warning, count in Counter(whole_warnings(self._phreeqc.GetWarningString())).items():
             self.failed_tries += count * warning.startswith(_FAILED_TRY)
             if not _ABOUT_CONVERGENCE.match(warning):
                 warning = re.sub(r" Cell: -?\d+\.", "", warning)  # It is a slot, and no cell of the user's.

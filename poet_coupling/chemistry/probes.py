@@ -49,6 +49,7 @@ class Probe:
 
     def _species(self, kind: str, setting: str) -> dict[str, Formula]:
         """A reaction, unlike an initial solution, takes in every redox state of each element present."""
+        setting = f"KNOBS\n-diagonal_scale true\n{setting}"
         if self.elements:
             setting += f"REACTION {SCRATCH}\n" + "".join(f"{name} 1\n" for name in self.elements) + "1e-14\n"
         program = (

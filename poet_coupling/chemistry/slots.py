@@ -11,6 +11,7 @@ from surrogates.components import REDOX, components
 from surrogates.layout import FIRST_ELEMENT, Layout
 
 _ELECTRON_SLACK = 250 * TIGHT_TOLERANCE
+_TRACE_MOL = 1e-12
 
 
 @dataclass
@@ -79,17 +80,37 @@ class Slots:
         self.rock = rock
         self.numbers = numbers
         self._held = np.empty((0, len(rock.layout.reactants)))
+        flagged = np.array([reactant.basis_dependent for reactant in rock.reactants], bool)
+        self._basis_dependent = rock.layout.solid.start + rock.columns[flagged]
 
     def solve(self, states: np.ndarray, first: int, dt: float, tight: bool) -> tuple[np.ndarray, np.ndarray]:
         """React states in the slots from `first` on. Gives them and their iterations, up to a failure."""
-        rock, solid, end = self.rock, self.rock.layout.solid, first + len(states)
-        if unused := self.numbers[len(self._held) : end]:
-            self.module.fill(rock.number, unused)
+        if unused := self.numbers[len(self._held) : first + len(states)]:
+            self.module.fill(self.rock.number, unused)
             self._held = np.vstack([self._held, np.full((len(unused), self._held.shape[1]), np.nan)])
+        if not len(self._basis_dependent):
+            return self._solve(states, first, dt, tight, afresh=0)
+        if len(states) == 1:  # A lone cell goes on in its own basis, as in plain PHREEQC.
+            is_same = self._in_place(states, first)[0] and self.module.last_slot == self.numbers[first]
+            return self._solve(states, first, dt, tight, afresh=int(not is_same))
+        if (states[:, self._basis_dependent] < _TRACE_MOL).all():
+            reacted, iterations = self._solve(states, first, dt, tight, afresh=0)
+            if (reacted[:, self._basis_dependent] < _TRACE_MOL).all():
+                return reacted, iterations
+        return self._solve(states, first, dt, tight, afresh=len(states))
+
+    def _in_place(self, states: np.ndarray, first: int) -> np.ndarray:
+        """Whether each state's slot already holds its reactants."""
+        return (self._held[first : first + len(states)] == states[:, self.rock.layout.solid]).all(axis=1)
+
+    def _solve(
+        self, states: np.ndarray, first: int, dt: float, tight: bool, afresh: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rock, solid, end = self.rock, self.rock.layout.solid, first + len(states)
         slots, held = self.numbers[first:end], self._held[first:end]
-        changes = rock.written(states, slots, in_place=(held == states[:, solid]).all(axis=1))
+        changes = rock.written(states, slots, self._in_place(states, first))
         held[:] = np.nan
-        rows = self.module.run(slots, changes, dt, [*rock.report, "ITERATIONS"], tight)
+        rows = self.module.run(slots, changes, dt, [*rock.report, "ITERATIONS"], tight, afresh)
         reacted = rock.read(rows)
         reacted[:, rock.layout.rock] = states[0, rock.layout.rock]
         _keep_electrons(states[: len(rows)], reacted, rock.layout)

@@ -15,6 +15,7 @@ from poet_coupling.chemistry.rates import constants_read
 from poet_coupling.chemistry.reactants import Assemblage, Reactant, assemblage
 from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.round_trip import check_round_trip
+from poet_coupling.chemistry.script import Statement
 from poet_coupling.chemistry.session import Session
 from poet_coupling.chemistry.slots import Rock, Slots
 from poet_coupling.errors import InputError
@@ -30,6 +31,7 @@ class ChemicalSystem:
     """Runs the user's PHREEQC input and describes what it leaves in the numbers that a case uses.
 
     `mixing` says whether any water moves into a cell. Only if none does may the temperatures differ.
+    `part` is run in the input's place.
     """
 
     def __init__(
@@ -39,8 +41,9 @@ class ChemicalSystem:
         zones: Sequence[int],
         solutions: Sequence[int],
         mixing: bool = True,
+        part: Sequence[Statement] | None = None,
     ) -> None:
-        self.session = session = Session(database, script)
+        self.session = session = Session(database, script, part)
         self.input_warnings = session.warnings
         _refuse_element_named_charge(session)
         numbers = sorted({*zones, *solutions})

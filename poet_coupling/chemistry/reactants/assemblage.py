@@ -21,6 +21,8 @@ class Reactant:
     initial: float | None = None
     """None where PHREEQC stores only totals, from which it must be found."""
     sorbed: bool = False
+    basis_dependent: bool = False
+    """Whether PHREEQC gets it right only if it sets up its equations anew for the cell."""
 
 
 @dataclass

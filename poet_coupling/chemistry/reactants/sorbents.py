@@ -5,6 +5,7 @@ from collections import Counter
 
 from poet_coupling.chemistry.probes import Formula, Probe
 from poet_coupling.chemistry.reactants.assemblage import Assemblage, Reactant, Setting
+from poet_coupling.chemistry.reactants.exchange_gammas import basis_dependent
 from poet_coupling.chemistry.rock import Component, Zone
 from poet_coupling.errors import InputError
 
@@ -15,6 +16,9 @@ _NO_ELECTROSTATICS = "1"  # As -type.
 
 def add_exchange(found: Assemblage, zone: Zone, probe: Probe) -> None:
     _add_species(found, zone, probe, "EXCHANGE", charged=True)
+    species = {reactant.name: reactant for reactant in found.reactants if reactant.keyword == "EXCHANGE"}
+    for name in basis_dependent(probe.session, {name: each.formula for name, each in species.items()}):
+        species[name].basis_dependent = True
 
 
 def add_surface(found: Assemblage, zone: Zone, probe: Probe) -> None:
