@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from poet_coupling.case.arrays import CellValues
 from poet_coupling.case.case import Case, Observation
 from poet_coupling.case.checks import check_geometry, check_physics
+from poet_coupling.case.drafts import refuse_incomplete_draft
 from poet_coupling.case.faults import Fault, first_fault
 from poet_coupling.case.files import find_database, find_file
 from poet_coupling.case.grid import AXES, Grid
@@ -46,6 +47,7 @@ def load_case(path: str | os.PathLike[str]) -> Case:
         tables = tomllib.loads(_NO_BREAK_SPACE.sub(lambda found: found[1] or " ", text))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {_syntax_fault(str(error), text)}") from None
+    refuse_incomplete_draft(path, text)
     return build_case(tables, path)
 
 

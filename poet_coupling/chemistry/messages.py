@@ -98,5 +98,6 @@ def _lines_that_matter(name: str, script: Sequence[Block]) -> Iterator[Statement
                 cells = zip(columns or (), statement.text.split("\t"), strict=False)
                 below = [cell.split() for column, cell in cells if column and names(column.split()[0])]
                 in_line = columns != [] and any(map(names, statement.words))
-                if in_line or any(values and not is_zero(values) for values in below):
+                amounts = [values for values in below if values and NUMBER.fullmatch(values[0])]
+                if in_line or not all(map(is_zero, amounts)):
                     yield statement

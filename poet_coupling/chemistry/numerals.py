@@ -7,6 +7,7 @@ from collections.abc import Iterable, Set
 from poet_coupling.chemistry.keywords import (
     CELL_KEYWORDS,
     DEFINITION_KEYWORDS,
+    KEYWORDS,
     KINETICS_OPTIONS,
     WITHOUT_LINES,
 )
@@ -78,6 +79,9 @@ def _heading(statement: Statement) -> Statement:
     if not numbers and not statement.keyword.startswith(CELL_KEYWORDS):
         return statement
     statement = statement.reworded(statement.text.translate(_DASHES))
+    meant, number = "_".join(statement.words[:2]).upper(), "".join(statement.words[2:3])
+    if meant in KEYWORDS and number[:1].isdigit() and number != "1":
+        raise statement.error(f"PHREEQC would give this block the number 1. Write {meant}")
     if re.fullmatch(r"(\S+\s+)+\d+(\s+-\s*|-\s+)\d+\s*", statement.text) or any(
         re.fullmatch(r"\d[\d-]*([^\w-]+\d[\d.,-]*|[eE]\d+)", word) and not re.fullmatch(r"\d+\.0+", word)
         for word in statement.words[numbers or slice(1, 2)]

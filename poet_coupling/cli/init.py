@@ -25,7 +25,6 @@ def init(
     """Draft a commented case from a PHREEQC input, with its column if it has one."""
     from poet_coupling.case import load_case
     from poet_coupling.drafting import draft_case
-    from poet_coupling.simulation.setup import chemical_system
 
     target = output or script.parent / "case.toml"
     if target.suffix.lower() != ".toml":
@@ -34,14 +33,15 @@ def init(
         )
     draft = draft_case(script, target, database, block)
     _write(draft.files, script, overwrite)
+    load_case(target)
     print(f"Wrote {', '.join(map(str, draft.files))}")
     if draft.source:
         print(f"The column is that of {draft.source}.")
     else:
         print("The input has no TRANSPORT or ADVECTION block: set the grid, flow and times in the case.")
     if draft.notes:
-        print("Not carried over:", *draft.notes, sep="\n  ")
-    for warning in list(dict.fromkeys(chemical_system(load_case(target)).input_warnings))[:_MOST_WARNINGS]:
+        print("Notes:", *draft.notes, sep="\n  ")
+    for warning in draft.warnings[:_MOST_WARNINGS]:
         print(f"PHREEQC warns: {warning}")
     print(f"Next: naapoet check {shlex.quote(str(target))}")
 

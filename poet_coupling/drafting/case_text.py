@@ -30,7 +30,7 @@ def case_text(
         )
         lines += ["#", "# The input leaves these numbers:", *itertools.islice(_contents(cells), _MOST_LISTED)]
     if plan.notes:
-        lines += ["#", "# Not carried over:", *(f"#   {note}" for note in plan.notes)]
+        lines += ["#", "# Notes:", *(f"#   {note}" for note in plan.notes)]
     lines += [
         "\n[grid]",
         f"cells = [{column.cells}]  # along x; add y and z for more dimensions",
@@ -43,8 +43,12 @@ def case_text(
     if column.direction and not column.is_flushed:
         velocity = column.direction * length / column.cells / shift
         lines += ["\n[flow]", f"velocity = [{velocity!r}]  # m/s, in the pores"]
-    lines += ["\n[transport]", f"diffusion = {column.diffusion * bool(column.time_step)!r}  # m^2/s"]
-    lines += [f"dispersivity = {_toml(values['dispersivity'])}  # m", *_sources(plan, shift)]
+    lines += [
+        "\n[transport]",
+        f"diffusion = {column.correction * column.diffusion * bool(column.time_step)!r}  # m^2/s",
+    ]
+    corrected = f"; both times {column.correction:.6g}, for -correct_disp" * (column.correction != 1)
+    lines += [f"dispersivity = {_toml(values['dispersivity'])}  # m{corrected}", *_sources(plan, shift)]
     for cell in _observed(plan):
         lines += ["\n[[observation]]  # written out at every step", f'name = "cell {cell}"']
         lines.append(f"at = [{(cell - 0.5) * length / column.cells:.12g}]")

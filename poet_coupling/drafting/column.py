@@ -4,11 +4,12 @@ import math
 import re
 from dataclasses import dataclass, field, replace
 
-from poet_coupling.chemistry.script import Block
+from poet_coupling.chemistry.numerals import NUMBER, respelled
+from poet_coupling.chemistry.script import Block, Statement
 from poet_coupling.drafting.stages import cell_ranges
 
 MOST_CELLS = 100_000
-_SHARP_PECLET = 2
+_LITTLE_MIXING = 0.5 - 1e-9  # A Peclet number over 2.
 
 # An abbreviation means the first option that has a spelling which starts with it.
 _SPELLINGS = {
@@ -32,20 +33,17 @@ _OPTIONS = {spelling: option for option, spellings in _SPELLINGS.items() for spe
 _OPTIONS |= {name: name for name in ("punch_frequency", "stagnant", "correct_disp", "initial_time")}
 _OPTIONS |= {name: name for name in ("dump_restart", "multi_d", "interlayer_d", "implicit")}
 
-_NOT_CARRIED = {
-    "stagnant": "there are no stagnant zones, so only the mobile cells are run",
-    "multi_d": "all solutes diffuse alike, with transport.diffusion",
-    "interlayer_d": "nothing diffuses through interlayers",
-    "fix_current": "there is no electromigration",
-    "porosities": "porosity is uniform, as in PHREEQC without -multi_d",
-    "correct_disp": "dispersivity is used as given, with no correction for the ends of the column",
-    "initial_time": "time starts at 0",
-    "dump_restart": "the run starts at its first shift",
+_UNSUPPORTED = {
+    "stagnant": "stagnant zones",
+    "multi_d": "multicomponent diffusion",
+    "interlayer_d": "diffusion through interlayers",
+    "fix_current": "electromigration",
+    "initial_time": "a start at another time than 0",
+    "dump_restart": "a start at a later shift",
 }
 _SECONDS = {"s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0, "y": 365.25 * 86400}
 _ENDS = {"co": "constant", "1": "constant", "cl": "closed", "2": "closed", "f": "flux", "3": "flux"}
 _DIRECTIONS = {"f": 1, "b": -1, "d": 0, "n": 0}
-_REAL = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,9 @@ class Column:
     time_step: float = 0.0
     direction: int = 1
     ends: tuple[str, ...] = ("flux", "flux")
-    switched_on: frozenset[str] = field(default=frozenset(), compare=False)
+    is_corrected: bool = False
+    set_by: dict[str, Statement] = field(default_factory=dict, compare=False)
+    """The line of each option that is in force."""
     shifts: int = field(default=1, compare=False)
     punch_frequency: int = field(default=1, compare=False)
     punch_cells: tuple[range, ...] = field(default=(), compare=False)
@@ -74,68 +74,90 @@ class Column:
 
     @property
     def substeps(self) -> int:
-        """PHREEQC reacts whenever a cell has traded two thirds of its water. So do these."""
+        """PHREEQC reacts whenever a cell has traded two thirds of its water. So do these.
+
+        A shift with little dispersion stays one step, which moves the water by exactly one cell.
+        """
+        if self.is_flushed or (self.direction and self._mixed < _LITTLE_MIXING):
+            return 1
         faces = 3 if "constant" in self.ends else 2  # A constant end is half a cell away, and counts twice.
-        return 1 if self.is_flushed else max(1, math.ceil(1.5 * faces * self._mixed - 1e-9))
+        return max(1, math.ceil(1.5 * faces * self._mixed - 1e-9))
 
     @property
     def _mixed(self) -> float:
         """The share of a cell's water that one shift trades with a neighbour."""
         width = sum(self.lengths) / self.cells
-        return (
-            abs(self.direction) * max(self.dispersivities) + self.diffusion * self.time_step / width
-        ) / width
+        spread = abs(self.direction) * max(self.dispersivities) + self.diffusion * self.time_step / width
+        return self.correction * spread / width
 
-    def not_carried(self) -> list[str]:
-        notes = [f"-{name}: {instead}." for name, instead in _NOT_CARRIED.items() if name in self.switched_on]
-        if len(set(self.lengths)) > 1:
-            notes.append("-lengths: cells are equal, so each has the mean length.")
-        if self.direction and not self.is_flushed and self._mixed * _SHARP_PECLET < 1 - 1e-9:
-            notes.append(
-                "Shifts by whole cells: with so little dispersion, fronts come out wider than in PHREEQC. "
-                "More cells and shorter steps sharpen them."
+    @property
+    def correction(self) -> float:
+        """The factor by which -correct_disp raises dispersion and diffusion."""
+        open_ends = sum(end != "constant" for end in self.ends)
+        return 1 + open_ends / self.cells if self.is_corrected and self.direction else 1.0
+
+    def refuse_unsupported(self) -> None:
+        for option, statement in self.set_by.items():
+            if option in _UNSUPPORTED:
+                raise statement.error(
+                    f"naapoet does not support {_UNSUPPORTED[option]}, so a case would be another model than "
+                    "this one. Run it in PHREEQC, or take the option out"
+                )
+        if not math.isclose(min(self.lengths), max(self.lengths), rel_tol=1e-9):
+            raise self.set_by["lengths"].error(
+                "naapoet does not support cells of unequal lengths. Run it in PHREEQC, or make them equal"
             )
-        return notes
 
 
 def read_column(block: Block, previous: Column | None) -> Column:
-    """A TRANSPORT block keeps what the one before it set. A ValueError names the option at fault."""
-    column = previous or Column(diffusion=0.0 if block.keyword == "ADVECTION" else Column.diffusion)
-    options = _options(block)
-    cells = 0 if previous is None else column.cells
-    for option, words in options.items():
+    """`previous` is that of the last block with this keyword. TRANSPORT keeps all of it."""
+    if block.keyword == "ADVECTION":
+        column, cells = Column(diffusion=0.0, time_step=previous.time_step if previous else 0.0), 0
+    else:
+        column, cells = previous or Column(), previous.cells if previous else 0
+    options = _options(respelled(block, set()))
+    for option, (statement, words) in options.items():
         try:
             if option == "cells":
                 cells = _count(words[0])
             else:
                 column = _with_option(column, option, words)
         except (ValueError, IndexError, KeyError, OverflowError):
-            raise ValueError(f"-{option} {' '.join(words)[:60]!r} cannot be used") from None
+            raise statement.error(
+                f"this is no value of -{option}. Write it as PHREEQC's manual does"
+            ) from None
+        set_by = {name: line for name, line in column.set_by.items() if name != option}
+        column = replace(column, set_by=set_by if _is_off(words) else set_by | {option: statement})
     listed = [len(getattr(column, name)) for name in ("lengths", "dispersivities") if name in options]
     cells = max([cells, *listed])
     if not 1 <= cells <= MOST_CELLS:
-        raise ValueError(f"-cells is {cells}, and must be from 1 to {MOST_CELLS:,}")
+        raise block.opening.error(f"-cells is {cells}. Give from 1 to {MOST_CELLS:,}")
     lengths, dispersivities = (
         (values + values[-1:] * cells)[:cells] for values in (column.lengths, column.dispersivities)
     )
     return replace(column, lengths=lengths, dispersivities=dispersivities)
 
 
-def _options(block: Block) -> dict[str, list[str]]:
-    """The words of each option, which may go on over several lines. Its dash may be left out."""
-    options: dict[str, list[str]] = {}
+def _options(block: Block) -> dict[str, tuple[Statement, list[str]]]:
+    """The line and words of each option, which may go on over several lines. Its dash may be left out."""
+    options: dict[str, tuple[Statement, list[str]]] = {}
     words: list[str] = []
-    for first, *rest in block.lines:
-        name = first.lower()
+    for statement in block.statements:
+        name, *rest = statement.text.lower().split()
         if re.match(r"-?[a-z]", name):
-            fitting = (option for known, option in _OPTIONS.items() if f"-{known}".startswith(name))
-            if not (option := _OPTIONS.get(name.removeprefix("-")) or next(fitting, None)):
-                raise ValueError(f"{first!r} is none of its options")
-            words = options[option] = []
+            spelling = name.removeprefix("-")
+            if not (option := _OPTIONS.get(spelling) or _OPTIONS.get(statement.option([*_OPTIONS]))):
+                raise statement.error(f"this is no option of {block.keyword}. Correct it")
+            words = []
+            options[option] = statement, words
         else:
             words.append(name)
-        words += [word.lower() for word in rest if word != "\\"]
+        words += rest
     return options
+
+
+def _is_off(words: list[str]) -> bool:
+    return bool(words) and (words[0][0] == "f" or (bool(NUMBER.fullmatch(words[0])) and float(words[0]) == 0))
 
 
 def _with_option(column: Column, option: str, words: list[str]) -> Column:
@@ -163,13 +185,13 @@ def _with_option(column: Column, option: str, words: list[str]) -> Column:
             return replace(column, punch_frequency=max(1, _count(words[0])))
         case "punch_cells":
             return replace(column, punch_cells=tuple(cell_ranges(words)))
-    is_off = bool(words) and bool(re.fullmatch(r"f.*|0\.?0*", words[0]))
-    return replace(column, switched_on=column.switched_on - {option} | (set() if is_off else {option}))
+        case "correct_disp":
+            return replace(column, is_corrected=not "".join(words).startswith("f"))
+    return column
 
 
 def _real(word: str) -> float:
-    """A decimal comma is refused: PHREEQC would stop reading at it."""
-    if not re.fullmatch(_REAL, word) or not 0 <= float(word) < math.inf:
+    if not NUMBER.fullmatch(word) or float(word) < 0:
         raise ValueError
     return float(word)
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from poet_coupling.chemistry.script import Statement, statements
 from poet_coupling.drafting.column import Column, read_column
-from poet_coupling.drafting.stages import Passage, Stage, stages
+from poet_coupling.drafting.stages import Passage, Stage, joined, named, stages
 from poet_coupling.errors import InputError
 
 PLACEHOLDER = Column(
@@ -18,7 +19,7 @@ class Plan:
     """`source` names the calculations that are carried over, and is empty if the input has none."""
 
     column: Column
-    chemistry: str
+    chemistry: list[Statement]
     source: str = ""
     equilibrates: bool = False
     """TRANSPORT lets each cell's water equilibrate before the first shift. ADVECTION does not."""
@@ -38,18 +39,19 @@ def make_plan(path: Path, script: list[Passage], first: int) -> Plan:
             "Count them from 1, or leave --block out."
         )
     if not found:
-        return Plan(PLACEHOLDER, "".join(passage.text for passage in script), shifts=[PLACEHOLDER.shifts])
-    columns = _columns(path, found)
+        return Plan(PLACEHOLDER, joined(script), shifts=[PLACEHOLDER.shifts])
+    columns = _columns(found)
     column, last = columns[first - 1], first
     while last < len(found) and not (obstacle := _obstacle(found[last], columns[last], column)):
         last += 1
-    plan = Plan(column, "".join(stage.text + stage.calculation.text for stage in found[: first - 1]))
-    plan.equilibrates = found[first - 1].calculation.block.keyword == "TRANSPORT"
+    for carried in columns[first - 1 : last]:
+        carried.refuse_unsupported()
+    plan = Plan(
+        column, [s for stage in found[: first - 1] for s in joined(stage.preparation) + stage.calculation]
+    )
+    plan.equilibrates = found[first - 1].block.keyword == "TRANSPORT"
     plan.source = ", ".join(stage.name for stage in found[first - 1 : last])
     plan.notes += [f"{stage.name}: PHREEQC runs it before the case starts." for stage in found[: first - 1]]
-    plan.notes += dict.fromkeys(
-        note for carried in columns[first - 1 : last] for note in carried.not_carried()
-    )
     if last < len(found):
         plan.notes.append(
             f"{found[last].name}, and all after it: {obstacle}. --block {last + 1} starts a case there."
@@ -60,36 +62,32 @@ def make_plan(path: Path, script: list[Passage], first: int) -> Plan:
     return plan
 
 
-def _columns(path: Path, found: list[Stage]) -> list[Column]:
+def _columns(found: list[Stage]) -> list[Column]:
     columns: list[Column] = []
-    transport = None
-    for stage in found:
-        block = stage.calculation.block
-        try:
-            columns.append(read_column(block, transport if block.keyword == "TRANSPORT" else None))
-        except ValueError as error:
-            raise InputError(
-                f"{path}: {stage.name}: {error}. Write it as PHREEQC's manual does, with decimal points."
-            ) from None
-        transport = columns[-1] if block.keyword == "TRANSPORT" else transport
+    last: dict[str, Column] = {}
+    for block in (stage.block for stage in found):
+        last[block.keyword] = read_column(block, last.get(block.keyword))
+        columns.append(last[block.keyword])
     return columns
 
 
 def _obstacle(stage: Stage, column: Column, running: Column) -> str:
     for passage in stage.preparation:
         if not passage.leaves_alone(running.cells):
-            return f"{passage.block.keyword} on line {passage.line} touches the column before it"
+            return f"{named(passage.statements[0])} touches the column before it"
     return "" if column == running else "its column, flow or time step differs"
 
 
 def _join(plan: Plan, carried: list[Stage], spare: int) -> None:
     """A later stage may replace the solutions at the ends, so each stage's are kept under spare numbers."""
     for stage in carried:
-        plan.chemistry += stage.text
+        plan.chemistry += joined(stage.preparation)
         numbers = [0, plan.column.cells + 1]
         if len(carried) > 1:
-            plan.chemistry += f"# The solutions at the two ends, for {stage.name}\n"
-            plan.chemistry += f"COPY cell 0 {spare}\nCOPY cell {numbers[1]} {spare + 1}\nEND\n"
+            plan.chemistry += statements(
+                f"# The solutions at the two ends, for {stage.name}\n"
+                f"COPY cell 0 {spare}\nCOPY cell {numbers[1]} {spare + 1}\nEND\n"
+            )
             numbers, spare = [spare, spare + 1], spare + 2
         for solutions, number in zip(plan.end_solutions, numbers, strict=True):
             solutions.append(number)

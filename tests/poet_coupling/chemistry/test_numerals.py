@@ -85,6 +85,7 @@ def test_valid_input_is_left_as_it_is(text):
     [
         "SOLUTION 1,000",
         "EXCHANGE 1 - 20",
+        "EQUILIBRIUM PHASES 2",
         "COPY cell 1 2-1,000",
         "TRANSPORT; -time_step 86 400",
         "RATES; A; 10 SAVE 2,5 * TIME",

@@ -62,6 +62,16 @@ CASES = {
         f"{WATERS}{COLUMN}-time_step 0.1 yr\n-direction diffusion_only\n-bc constant 1\n-diffc 4e-9\nEND\n",
         0.02,
     ),
+    "shifts with no dispersion": (
+        f"{WATERS}EXCHANGE 1-20\nNaX 1e-3\nUSE solution none\nEND\nADVECTION\n-cells 20\n-shifts 15\nEND\n",
+        1e-6,
+    ),
+    "little dispersion, backward": (f"{WATERS}{COLUMN}-flow back\n-disp 0.01\nEND\n", 0.01),
+    "corrected dispersion": (f"{WATERS}{COLUMN}-cells 10\n-shifts 2\n-disp 0.1\n-correct_disp\nEND\n", 0.03),
+    "a MIX that has served, and a gas at the inlet": (
+        f"{WATERS}MIX 3\n0 1\nGAS_PHASE 0\nN2(g) 1\nREACTION 0\nKBr 1\nEND\n{COLUMN}-disp 0.1\nEND\n",
+        0.03,
+    ),
     "a pulse that decays": (PULSE, 0.03),
 }
 
@@ -88,7 +98,8 @@ def test_a_drafted_case_ends_where_phreeqc_does(draft, tmp_path, name):
         'USER_PUNCH\n-headings Na K Br Li\n10 PUNCH TOTMOLE("Na"), TOTMOLE("K"), TOTMOLE("Br"), TOTMOLE("Li")'
     )
     assert not oracle.RunString(
-        f"{text}SELECTED_OUTPUT\n-reset false\n{punch}\nRUN_CELLS\n-cells 1-20\n-time_step 0"
+        f"{text}DELETE\n-mix 3\nEND\nSELECTED_OUTPUT\n-reset false\n{punch}\n"
+        "RUN_CELLS\n-cells 1-20\n-time_step 0"
     )
     (cells,) = draft(text)[0]["grid"]["cells"]
     with poet.run(tmp_path / "case.toml", tmp_path / "out", chemistry="exact") as results:
@@ -106,33 +117,54 @@ def test_equal_cells_share_a_zone_and_units_are_converted(draft, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("more", "named"),
+    ("more", "cause"),
     [
-        ("-stagnant 1 1e-6 0.3 0.1", "-stagnant"),
-        ("-multi_D true 1e-9 0.3", "-multi_d"),
-        ("-lengths 5*0.1 0.2", "-lengths"),
-        ("-disp 0.01", "fronts come out wider"),
-        ("-time_step 0", "No -time_step"),
-        ("SOLUTION 0\ntemp 5", "Heat does not move"),
-        (
-            "GAS_PHASE 3\nCO2(g) 0.1\nREACTION 3\nNaCl 1\nREACTION_TEMPERATURE 3\n30\nMIX 3\n3 1",
-            "GAS_PHASE 3",
-        ),
-        ("END\nTRANSPORT\n-time_step 5", "TRANSPORT on line 15, and all after it: its column"),
-        ("COPY solution 20 0\nEND\nTRANSPORT", "COPY on line 14 touches the column"),
+        ("-stagnant 1 1e-6 0.3 0.1", "line 14: .*stagnant zones"),
+        ("-multi_D true 1e-9 0.3", "line 14: .*multicomponent"),
+        ("END\nTRANSPORT\n-multi_d", "line 16: .*multicomponent"),
+        ("-initial_time 1 day", "line 14: .*another time than 0"),
+        ("-lengths 5*0.1 0.2", "line 14: .*unequal lengths"),
+        ("SOLUTION 0\ntemp 5", "line 15: .*heat"),
+        ("SOLUTION 0\n-water 0.95", "line 15: SOLUTION 0 has 0.95 kg"),
+        ("SOLUTION 7\n-pressure 5", "line 15: SOLUTION 7 has 5 atm"),
+        ("GAS_PHASE 3\nCO2(g) 0.1", "line 14: cell 3 holds GAS_PHASE 3"),
+        ("REACTION 2-3\nNaCl 1", "line 14: cell 2 holds REACTION 2"),
+        ("-time_step 0\nKINETICS 4\nCalcite\n-parms 1 1", "line 15: .*no -time_step"),
     ],
 )
-def test_what_is_not_carried_is_named_and_the_rest_runs(draft, tmp_path, more, named):
+def test_another_model_than_the_one_written_is_refused_by_line(draft, tmp_path, more, cause):
+    (tmp_path / "waters.inc").write_text(WATERS)
+    with pytest.raises(poet.InputError, match=rf"in\.pqi: .*{cause}"):
+        draft(f"INCLUDE$ waters.inc{chr(10) * 8}{COLUMN}-shifts 1; {more}\nEND\n")
+
+
+@pytest.mark.parametrize(
+    ("more", "named"),
+    [
+        ("-time_step 0", "No -time_step"),
+        ("END\nTRANSPORT\n-time_step 5", "TRANSPORT on line 15 of in.pqi, and all after it: its column"),
+        ("COPY solution 20 0\nEND\nTRANSPORT", "COPY on line 14 of in.pqi touches the column"),
+    ],
+)
+def test_a_note_says_where_the_case_ends(draft, tmp_path, more, named):
     assert named in draft(f"{WATERS}{COLUMN}-shifts 1; {more}\nEND\n")[1]
     assert named in (tmp_path / "case.toml").read_text()
-    assert poet.run(tmp_path / "case.toml", tmp_path / "out", chemistry="exact").attrs["steps"] == 1
+
+
+def test_a_draft_that_says_it_lacks_part_of_its_input_is_refused(draft, tmp_path):
+    draft(WATERS + COLUMN)
+    first, rest = (tmp_path / "case.toml").read_text().split("\n", 1)
+    note = "# Not carried over:\n#   -stagnant: there are no stagnant zones."
+    (tmp_path / "case.toml").write_text(f"{first}\n{note}\n{rest}")
+    with pytest.raises(poet.InputError, match=r"line 3: .*without the input's -stagnant"):
+        poet.load_case(tmp_path / "case.toml")
 
 
 def test_a_later_block_inherits_the_options_and_the_cells_of_earlier_ones(draft, tmp_path):
     text = f"{WATERS}{COLUMN}-diffc 0\nEND\nTRANSPORT\n-time_step 5\n-flow diffusion\n-multi_d false\n"
     case, notes = draft(text, block=2)
     assert (case["time"]["step"], case["grid"]["size"]) == (5, [2])
-    assert notes == "TRANSPORT on line 9: PHREEQC runs it before the case starts."
+    assert notes == "TRANSPORT on line 9 of in.pqi: PHREEQC runs it before the case starts."
     with poet.run(tmp_path / "case.toml", tmp_path / "out", chemistry="exact") as results:
         np.testing.assert_allclose(results["Br"][0], [2e-3] * 10 + [0] * 10, atol=1e-12)
 
@@ -142,6 +174,11 @@ def test_each_of_many_zones_starts_in_equilibrium(draft, tmp_path):
     draft(f"SOLUTION 0-40\nEND\n{salts}TRANSPORT\n-cells 40\n")
     with poet.run(tmp_path / "case.toml", tmp_path / "out", chemistry="exact") as results:
         np.testing.assert_allclose(results["Na"][0], np.arange(1, 41) * 1e-3, rtol=1e-6)
+
+
+def test_correct_disp_raises_the_spreading_as_phreeqc_does(draft):
+    case, _ = draft(f"{WATERS}{COLUMN}-disp 0.1\n-diffc 1D-9\n-correct_disp\n-bc constant flux\n")
+    assert case["transport"] == pytest.approx({"dispersivity": 0.105, "diffusion": 1.05e-9}, rel=1e-12, abs=0)
 
 
 def test_a_batch_input_gets_a_column_of_its_reactants(draft):
@@ -163,9 +200,9 @@ def test_the_inputs_own_database_is_found_by_name(draft):
         ("DATABASE mine.dat\nSOLUTION 1", "no database 'mine.dat'. Give --database"),
         (f"SOLUTION 0-5\n{COLUMN}", "no SOLUTION 6"),
         (f"SOLUTION 1-20\n{COLUMN}", "lets SOLUTION 0 flow in"),
-        (f"{WATERS}{COLUMN}-lengths 0,1", "line 9: -lengths '0,1'.*decimal points"),
+        (f"{WATERS}{COLUMN}-lengths 0,1", "line 14: '-lengths 0,1'.*decimal point"),
         (f"{WATERS}{COLUMN}-cells 99999999", "-cells is 99999999"),
-        (f"{WATERS}{COLUMN}-speed 1", "'-speed' is none of its options"),
+        (f"{WATERS}{COLUMN}-speed 1", "line 14: '-speed 1': this is no option"),
     ],
     ids=range(7),
 )
@@ -212,12 +249,9 @@ def test_any_block_gives_a_sound_column_or_a_value_error(words):
 def test_init_keeps_the_input_and_earlier_work(naapoet, tmp_path):
     script = tmp_path / 'l\'été "2".pqi'
     script.write_bytes(
-        saved := f"# 25 °C\n{WATERS}SOLUTION 30\nZz 0\n{COLUMN}-stagnant 1".replace("\n", "\r\n").encode(
-            "cp1252"
-        )
+        saved := f"# 25 °C\n{WATERS}SOLUTION 30\nZz 0\n{COLUMN}".replace("\n", "\r\n").encode("cp1252")
     )
     told = naapoet("init", script).stdout
-    assert "-stagnant" in told
     assert "PHREEQC warns: Could not find element in database, Zz" in told
     (tmp_path / "case.toml").write_text("mine")
     assert "exists, and is kept" in naapoet("init", script, status=2).stderr
