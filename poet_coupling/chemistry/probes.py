@@ -8,6 +8,7 @@ from poet_coupling.errors import InputError
 Formula = dict[str, float]
 
 _PUNCH_ELEMENTS = "PUNCH n : FOR j = 1 TO n : PUNCH e$(j), c(j) : NEXT j"
+_OXYGEN = "O2 1e-5\n"  # Pure water with traces has no pe to converge to.
 
 
 class Probe:
@@ -36,7 +37,7 @@ class Probe:
         try:
             return self._species("aq", f"MIX {SCRATCH}\n{shares}")
         except InputError:  # No cell need ever hold this mixture, and pure water has the same species.
-            return self._species("aq", self._water)
+            return self._species("aq", self._water, _OXYGEN)
 
     def sorbed_species(self, keyword: str, sites: tuple[str, ...]) -> dict[str, Formula]:
         """The elements, sites and `charge` of each species that an EXCHANGE or SURFACE can hold."""
@@ -44,14 +45,13 @@ class Probe:
             kind, model = ("ex", "") if keyword == "EXCHANGE" else ("surf", "-no_edl\n")
             traces = "".join(f"{site} 1e-17\n" for site in sites)
             setting = f"{self._water}{keyword} {SCRATCH}\n{traces}{model}"
-            self._sorbed[keyword, sites] = self._species(kind, setting)
+            self._sorbed[keyword, sites] = self._species(kind, setting, _OXYGEN)
         return self._sorbed[keyword, sites]
 
-    def _species(self, kind: str, setting: str) -> dict[str, Formula]:
+    def _species(self, kind: str, setting: str, buffer: str = "") -> dict[str, Formula]:
         """A reaction, unlike an initial solution, takes in every redox state of each element present."""
-        setting = f"KNOBS\n-diagonal_scale true\n{setting}"
-        if self.elements:
-            setting += f"REACTION {SCRATCH}\n" + "".join(f"{name} 1\n" for name in self.elements) + "1e-14\n"
+        traces = "".join(f"{name} 1e-14\n" for name in self.elements) + buffer
+        setting = f"KNOBS\n-diagonal_scale true\n{setting}REACTION {SCRATCH}\nH2O 0\n{traces}1\n"
         program = (
             f'10 t = SYS("{kind}", ns, s$, k$, a)\n20 FOR i = 1 TO ns\n'
             f"30 PUNCH s$(i) : f$ = SPECIES_FORMULA$(s$(i), n, e$, c)\n40 {_PUNCH_ELEMENTS}\n50 NEXT i"
