@@ -53,6 +53,14 @@ class ByAxis(Table, Generic[T]):
     z: T | None = None
 
 
+class DiffusionByAxis(ByAxis[Diffusion]):
+    """A diffusion coefficient for each axis of the grid."""
+
+
+class ConductivityByAxis(ByAxis[Conductivity]):
+    """A conductivity for each axis of the grid."""
+
+
 # Tells the two forms of a value apart, so that a fault is reported for the one that was meant.
 _FORM = Discriminator(lambda value: "<by axis>" if isinstance(value, dict | ByAxis) else "<one>")
 _ONE, _BY_AXIS = Tag("<one>"), Tag("<by axis>")
@@ -81,7 +89,7 @@ class Chemistry(Table):
 class TransportTable(Table):
     """The porous medium. Each value is one number or an array file."""
 
-    diffusion: Annotated[Annotated[Diffusion, _ONE] | Annotated[ByAxis[Diffusion], _BY_AXIS], _FORM] = 0.0
+    diffusion: Annotated[Annotated[Diffusion, _ONE] | Annotated[DiffusionByAxis, _BY_AXIS], _FORM] = 0.0
     """The pore diffusion coefficient (m^2/s), or a table of them by axis."""
     porosity: Porosity | None = None
     """The share of a cell's volume that is pore water. Darcy flow needs it."""
@@ -97,7 +105,7 @@ class FlowTable(Table):
     velocity: Annotated[tuple[Annotated[Real, in_unit("m/s")], ...], ONE_OR_MORE] | None = None
     """The uniform pore velocity along each axis (m/s)."""
     conductivity: (
-        Annotated[Annotated[Conductivity, _ONE] | Annotated[ByAxis[Conductivity], _BY_AXIS], _FORM] | None
+        Annotated[Annotated[Conductivity, _ONE] | Annotated[ConductivityByAxis, _BY_AXIS], _FORM] | None
     ) = None
     """The hydraulic conductivity (m/s): a number, an array file, or a table of them by axis."""
 
