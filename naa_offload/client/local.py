@@ -29,7 +29,7 @@ def local_naa() -> Iterator[str]:
     command = [sys.executable, "-P", "-m", "naa_offload.server"]
     pipe = subprocess.PIPE
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, env=environment, process_group=0, text=True
+        command, stdin=pipe, stdout=pipe, env=environment, process_group=0, encoding="ascii"
     ) as server:
         try:
             assert server.stdout

@@ -61,7 +61,7 @@ def _microjoules(path: Path) -> int:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text().strip()
+        return path.read_text("ascii", errors="replace").strip()
     except PermissionError as error:
         raise UnreadableError(
             f"RAPL: only root may read {path}. An administrator can grant your group read access."

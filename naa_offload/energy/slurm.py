@@ -52,7 +52,12 @@ class SlurmMeter:
         command = ["sstat", "--noheader", "--parsable2", "--format=ConsumedEnergyRaw", f"--jobs={step}"]
         try:
             answer = subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=TIMEOUT_S
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                encoding="utf-8",
+                timeout=TIMEOUT_S,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UnreadableError(f"Slurm: {error}.") from error

@@ -53,7 +53,7 @@ def _compile(verilog: str) -> ctypes.CDLL:
     require(*SIMULATORS)
     with TemporaryDirectory(prefix="naapoet-") as name:
         folder = Path(name)
-        (folder / "role.v").write_text(verilog)
+        (folder / "role.v").write_text(verilog, "utf-8")
         options = "--cc -O3 -Wno-fatal -Wno-lint --x-assign fast --x-initial fast --top-module role --Mdir ."
         run("verilator", *options.split(), "role.v", folder=folder)
         sources = [*sorted(folder.glob("Vrole*.cpp")), Path(__file__).with_name("shell.cpp")]
@@ -68,7 +68,7 @@ def verilator_runtime() -> bytes:
     """Verilator's own library as an object file. It takes longer to compile than a small role does."""
     with TemporaryDirectory(prefix="naapoet-") as name:
         folder = Path(name)
-        (folder / "runtime.cpp").write_text('#include "verilated.cpp"\n#include "verilated_threads.cpp"\n')
+        (folder / "runtime.cpp").write_bytes(b'#include "verilated.cpp"\n#include "verilated_threads.cpp"\n')
         _gxx("-O0", "-c", "runtime.cpp", folder=folder)
         return (folder / "runtime.o").read_bytes()
 

@@ -19,10 +19,10 @@ def synthesise(verilog: str) -> Resources:
     """The cells of the netlist, before placement. RAM counts halves of 18 Kb."""
     with TemporaryDirectory(prefix="naapoet-") as name:
         folder = Path(name)
-        (folder / "role.v").write_text(verilog)
+        (folder / "role.v").write_text(verilog, "utf-8")
         script = "read_verilog role.v; synth_xilinx -family xcup -top role -noiopad; tee -o cells.txt stat"
         run("yosys", "-q", "-p", script, folder=folder)
-        totals = (folder / "cells.txt").read_text().rpartition("Number of cells")[2]
+        totals = (folder / "cells.txt").read_text("utf-8").rpartition("Number of cells")[2]
     cells = {cell: int(count) for cell, count in re.findall(r"^ +(\w+) +(\d+)$", totals, re.MULTILINE)}
     return Resources(
         cells.get("DSP48E2", 0),

@@ -18,7 +18,9 @@ def require(*programs: str) -> None:
 def run(*command: str | Path, folder: Path | None = None) -> str:
     """The program's standard output."""
     require(str(command[0]))
-    done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if done.returncode:
         raise NaaError(f"{command[0]} failed: {(done.stderr or done.stdout).strip()[-2000:]}")
     return done.stdout

@@ -12,15 +12,17 @@ from naa_offload.energy import load_settings
 from poet_coupling.bench import entries, forecast
 from poet_coupling.bench.entries import Entry
 from poet_coupling.bench.fpga import card_named, fpga_entry
+from poet_coupling.bench.journal import REPORT_FILES, Journal
 from poet_coupling.bench.launcher import Launcher, StoppedError, stoppable
 from poet_coupling.bench.machine import describe_machine
-from poet_coupling.bench.plan import FPGA, INTEGER, OFFLOAD, REFERENCE, Plan, Row
+from poet_coupling.bench.plan import FPGA, INTEGER, OFFLOAD, REFERENCE, Plan, Row, possible_kinds
 from poet_coupling.bench.report import duration, write_report
 from poet_coupling.bench.runs import LOG, Outcome, Runs
 from poet_coupling.case import Case
 from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
-from poet_coupling.results import Comparison, RunFolder
+from poet_coupling.results import Comparison
+from poet_coupling.results.lock import claimed
 from poet_coupling.results.storage import together
 from surrogates.model_file import read_model
 
@@ -30,12 +32,13 @@ Say = Callable[[str], None]
 
 def benchmark(case: Case, folder: Path, plan: Plan, launcher: Launcher, say: Say) -> dict[str, Any]:
     """Return the content of bench.json. A row that fails is listed under `failures`, and the rest go on."""
-    with stoppable(), RunFolder(folder, World(), resume=True), together(World(), folder):
+    with stoppable(), claimed(folder), together(World(), folder):
         bench = _Benchmark(case, folder, plan, launcher, say)
+        bench.claim_files()
         bench.announce()
         bench.make_runs()
         content = bench.content()
-        write_report(content, folder, bench.runs.reference_folder)
+        write_report(content, folder, bench.runs.reference_folder, bench.journal)
     return content
 
 
@@ -43,7 +46,8 @@ class _Benchmark:
     def __init__(self, case: Case, folder: Path, plan: Plan, launcher: Launcher, say: Say) -> None:
         self.case, self.plan, self.launcher, self.say = case, plan, launcher, say
         self.card = card_named(plan.card)
-        self.runs = Runs(case, folder, plan, launcher)
+        self.folder, self.journal = folder, Journal(folder, case, launcher.ranks, plan.overwrite)
+        self.runs = Runs(case, folder, plan, launcher, self.journal)
         self.rows = plan.rows()
         # Repeats take turns, so that a drift of the machine's speed shows in every row's spread.
         self.turns = [(row, repeat) for repeat in range(plan.repeats) for row in self.rows]
@@ -53,6 +57,14 @@ class _Benchmark:
         self.outcomes: defaultdict[Row, list[Outcome]] = defaultdict(list)
         self.failures: dict[str, str] = {}
         self.notes: list[str] = []
+
+    def claim_files(self) -> None:
+        """Before any run, make sure that all which will be written is the benchmark's to replace."""
+        for name in REPORT_FILES:
+            if self.plan.overwrite:
+                (self.folder / name).unlink(missing_ok=True)
+            self.journal.refuse_foreign(self.folder / name)
+        self.runs.claim_folders(self.turns)
 
     def announce(self) -> None:
         missing = [row for row, repeat in self.turns if not self.runs.finished(row, repeat)]
@@ -146,6 +158,8 @@ class _Benchmark:
 
     def _notes(self, found: list[Entry]) -> list[str]:
         exact, notes = found[0], list(self.notes)
+        if OFFLOAD not in possible_kinds():
+            notes.append("There are no offload, integer or FPGA rows, because an NAA needs Linux.")
         if self.plan.reference:
             notes.append("The reference's time and energy are from its own run, which was made earlier.")
         if exact["ranks"] != self.launcher.ranks:

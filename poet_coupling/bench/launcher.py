@@ -11,11 +11,13 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from naa_offload import links
 from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
 
@@ -38,6 +40,7 @@ class Launcher:
     def __init__(self, words: Sequence[str] = ()) -> None:
         self.words = list(words)
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith(_RANK_VARIABLES)}
+        self._environment["PYTHONIOENCODING"] = "utf-8"
         self.ranks = self._count_ranks() if words else 1
 
     def run(self, arguments: Sequence[str], log: Path, with_naa_spec: bool = False) -> None:
@@ -47,7 +50,9 @@ class Launcher:
         with log.open("wb") as file, _child(command, environment, stdout=file, stderr=file) as job:
             status = job.wait()
         if status:
-            lines = log.read_text(errors="replace").strip().splitlines() or [f"Exit status {status}."]
+            lines = log.read_text("utf-8", errors="replace").strip().splitlines() or [
+                f"Exit status {status}."
+            ]
             cause = next((line for line in lines if line.startswith("naapoet: ")), lines[-1])
             failure = InputError if status == 2 else RunError
             raise failure(f"{cause.removeprefix('naapoet: ')} (see {log})")
@@ -56,7 +61,7 @@ class Launcher:
     def serving(self, arguments: Sequence[str]) -> Iterator[str]:
         """The URL of a software NAA on loopback, which ends with the block."""
         command = [*NAAPOET, "serve", "--listen", "tcp://127.0.0.1:0", *arguments]
-        with _child(command, self._environment, stdout=subprocess.PIPE, text=True) as server:
+        with _child(command, self._environment, stdout=subprocess.PIPE, encoding="utf-8") as server:
             assert server.stdout
             if not (url := server.stdout.readline().strip()):
                 raise RunError(f"`naapoet serve {shlex.join(arguments)}` did not start.")
@@ -70,7 +75,8 @@ class Launcher:
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=self._environment,
-                text=True,
+                encoding="utf-8",
+                errors="replace",
             )
         except OSError as error:
             raise InputError(f"--launcher: {self.words[0]}: {error.strerror}. {remedy}") from error
@@ -108,20 +114,16 @@ def launcher_for(world: World, text: str | None) -> Launcher | None:
 
 
 def _cores() -> list[int]:
-    return sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+    process = psutil.Process()
+    return process.cpu_affinity() if hasattr(process, "cpu_affinity") else []
 
 
 @contextmanager
-def _child(command: list[str], environment: dict[str, str], **streams: Any) -> Iterator[subprocess.Popen]:
-    """A process that gets SIGTERM when the block is left early or, on Linux, when this process is killed."""
-    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *_: None
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        env=environment,
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),
-        **streams,
-    ) as process:
+def _child(command: list[str], environment: dict[str, str], **options: Any) -> Iterator[subprocess.Popen]:
+    """A process that is ended when the block is left early or, on Linux, when this process is killed."""
+    if links.is_supported():
+        options["preexec_fn"] = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM))
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment, **options) as process:
         try:
             yield process
         finally:

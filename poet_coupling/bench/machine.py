@@ -8,12 +8,13 @@ from pathlib import Path
 
 import psutil
 
-_PACKAGES = ("naapoet", "phreeqcrm", "numba", "torch")
+_PACKAGES = ("naapoet", "phreeqc", "numba", "torch")
 
 
 def describe_machine() -> dict[str, str]:
     cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"^model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "", re.MULTILINE)
+    described = cpuinfo.read_text("utf-8") if cpuinfo.exists() else ""
+    named = re.search(r"^model name\s*: (.*)", described, re.MULTILINE)
     versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
     return {
         "processor": f"{named[1] if named else platform.machine()}, {os.cpu_count()} logical cores",

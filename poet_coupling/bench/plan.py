@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from naa_offload import links
 from poet_coupling.errors import InputError
 from poet_coupling.simulation.options import Options
 
@@ -16,6 +17,7 @@ EXACT, CACHE, LEARNING, MODEL, OFFLOAD, INTEGER, FPGA = KINDS = (
     "integer",
     "fpga",
 )
+ON_AN_NAA = (OFFLOAD, INTEGER, FPGA)
 TOLERANCES = (0.01, 0.03, 0.003)
 BITS = (16, 12)  # At 8 bits the gate may reject most cells, and the row then costs another exact run.
 
@@ -57,6 +59,8 @@ class Plan:
 
         for kind in (kind for kind in self.kinds if kind not in KINDS):
             raise InputError(f"--rows has {kind!r}. Choose from {', '.join(KINDS)}.")
+        for kind in (kind for kind in self.kinds if kind not in possible_kinds()):
+            raise InputError(f"--rows has {kind!r}, which runs on an NAA and so needs Linux. Leave it out.")
         for bits in (bits for bits in self.bits if bits not in PRECISIONS):
             raise InputError(f"--bits is {bits}. Choose from {', '.join(map(str, PRECISIONS))}.")
         for tolerance in self.tolerances:
@@ -80,6 +84,11 @@ class Plan:
             *(_row(INTEGER, target, "--frozen", bits=bits) for bits in sorted(set(self.bits), reverse=True)),
         ]
         return [row for row in rows if row.kind in self.kinds or (row.kind == INTEGER and FPGA in self.kinds)]
+
+
+def possible_kinds() -> tuple[str, ...]:
+    """The kinds of row that this system can run."""
+    return tuple(kind for kind in KINDS if links.is_supported() or kind not in ON_AN_NAA)
 
 
 def percent(share: float) -> str:

@@ -8,6 +8,7 @@ from naa_offload import energy
 from poet_coupling.case import Case
 from poet_coupling.errors import InputError
 from poet_coupling.results import Results
+from poet_coupling.results.fingerprint import changed_keys
 from poet_coupling.results.folder import SUMMARY
 
 
@@ -15,8 +16,7 @@ def read_reference(folder: Path, case: Case) -> dict[str, Any]:
     """The summary of a finished exact run of this very case, with the cost of the whole run."""
     remedy = f"Name the folder of `naapoet run {case.path.name} --chemistry exact`, or leave --reference out."
     with Results(folder) as results:
-        then, now = json.loads(results.file.attrs.get("case", "{}")), case.fingerprint()
-        changed = [key for key in now | then if then.get(key) != now.get(key)]
+        changed = changed_keys(results.file, case)
         last_step = max(results.steps, default=0)
     if changed:
         raise InputError(f"{folder}: is a run with other {', '.join(changed)}. {remedy}")

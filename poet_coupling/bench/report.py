@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from poet_coupling.bench.entries import Entry, best_within, joules
+from poet_coupling.bench.journal import CSV, JSON, PAGE, PICTURE, Journal
 from poet_coupling.bench.plan import percent
-from poet_coupling.results.storage import replacing, spreadsheet_text
-
-JSON, CSV, PAGE, PICTURE = "bench.json", "bench.csv", "report.html", "report.png"
+from poet_coupling.results.storage import spreadsheet_text
 
 
-def write_report(content: dict[str, Any], folder: Path, reference: Path) -> None:
-    with replacing(folder / JSON) as partial:
-        partial.write_text(json.dumps(content, indent=2) + "\n")
-    with replacing(folder / CSV) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+def write_report(content: dict[str, Any], folder: Path, reference: Path, journal: Journal) -> None:
+    with journal.replacing(JSON) as partial:
+        partial.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+    with journal.replacing(CSV) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         lines = [_csv_line(content["case"]["name"], entry) for entry in content["runs"]]
         csv.writer(file).writerows([lines[0].keys(), *(line.values() for line in lines)])
-    with replacing(folder / PAGE) as partial:
-        partial.write_text(_page(content, _pictures(content, folder, reference)), "utf-8")
+    with journal.replacing(PAGE) as partial:
+        partial.write_text(_page(content, _pictures(content, folder, reference, journal)), "utf-8")
 
 
 def duration(seconds: float) -> str:
@@ -51,7 +50,7 @@ def _csv_line(case: str, entry: Entry) -> dict[str, object]:
     return {key: spreadsheet_text(cell) if isinstance(cell, str) else cell for key, cell in line.items()}
 
 
-def _pictures(content: dict[str, Any], folder: Path, reference: Path) -> dict[str, str]:
+def _pictures(content: dict[str, Any], folder: Path, reference: Path, journal: Journal) -> dict[str, str]:
     """Each plot as an SVG image in a data URL, where nothing can run or load."""
     import matplotlib
 
@@ -63,7 +62,7 @@ def _pictures(content: dict[str, Any], folder: Path, reference: Path) -> dict[st
         drawn = {"trade_offs": figures.trade_offs(content), "phases": figures.phases(content)}
         if mapped := _mapped(content):
             drawn["maps"] = figures.maps(mapped, folder, reference)
-        with replacing(folder / PICTURE) as partial:
+        with journal.replacing(PICTURE) as partial:
             drawn["trade_offs"].savefig(partial, format="png", dpi=110)
         for name, figure in drawn.items():
             figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})

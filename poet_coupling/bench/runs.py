@@ -2,17 +2,22 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 import naa_offload
-from poet_coupling.bench.journal import Journal
+from poet_coupling.bench.journal import KEPT, Journal
 from poet_coupling.bench.launcher import Launcher
 from poet_coupling.bench.plan import OFFLOAD, REFERENCE, Plan, Row
 from poet_coupling.bench.reference import read_reference
 from poet_coupling.case import Case
-from poet_coupling.results import compare
+from poet_coupling.errors import InputError
+from poet_coupling.parallel import World
+from poet_coupling.results import Results, RunFolder, compare
+from poet_coupling.results.fingerprint import changed_keys
 from poet_coupling.results.folder import CHECKPOINT, MODEL, RESULTS, SUMMARY
 
 RUNS = "runs"
@@ -27,10 +32,9 @@ Outcome = dict[str, Any]
 class Runs:
     """The runs under FOLDER/runs. One that the journal holds, with the same arguments, is not made again."""
 
-    def __init__(self, case: Case, folder: Path, plan: Plan, launcher: Launcher) -> None:
-        self._case, self._plan, self._launcher = case, plan, launcher
+    def __init__(self, case: Case, folder: Path, plan: Plan, launcher: Launcher, journal: Journal) -> None:
+        self._case, self._plan, self._launcher, self._journal = case, plan, launcher, journal
         self._root = folder.absolute() / RUNS
-        self._journal = Journal(folder, case, launcher.ranks, plan.overwrite)
         self._training = ["--tolerance", repr(plan.target), "--seed", str(plan.seed)]
         self.reference_folder = plan.reference or self.folder(REFERENCE, 0)
 
@@ -40,6 +44,23 @@ class Runs:
 
     def model(self, bits: int | None = None) -> Path:
         return self._root / (f"export-{bits}" if bits else "training") / MODEL
+
+    def claim_folders(self, turns: Sequence[tuple[Row, int]]) -> None:
+        """Refuse a folder that holds anything but the very run that is to be made in it, or clear it."""
+        planned: dict[Path, list[str]] = {} if self._plan.reference else {self.reference_folder: []}
+        for row, repeat in turns:
+            planned[self.folder(row, repeat)] = self._identity(row, repeat)
+            if row.needs_model:
+                planned[self.model().parent] = self._training
+            if row.bits:
+                planned[self.model(row.bits).parent] = [*self._training, *self._export_flags(row.bits)]
+        for folder, identity in planned.items():
+            if not (folder.is_file() or any(folder.glob("*"))):
+                continue
+            if self._plan.overwrite:
+                with RunFolder(folder, World(), overwrite=True):
+                    self._journal.record(folder.name, _BEGUN, {})
+            self._refuse_other_work(folder, identity)
 
     def finished_reference(self) -> Outcome | None:
         if self._plan.reference:
@@ -61,7 +82,7 @@ class Runs:
         if not begun or self._launch([*command, "--resume"], folder)["resumed_from_step"] == steps:
             _without_compiling(lambda: self._launch([*command, "--overwrite"], folder))
         outcome = read_reference(folder, self._case)
-        self._journal.record(folder.name, [], outcome)
+        self._journal.record(folder.name, [], outcome, folder / SUMMARY)
         return outcome
 
     def training(self) -> Outcome:
@@ -74,8 +95,27 @@ class Runs:
         outcome = self._once(folder / RESULTS, self._identity(row, repeat), lambda: self._run(row, repeat))
         return outcome | exported | {"comparison": compare(folder, self.reference_folder)}
 
+    def _refuse_other_work(self, folder: Path, identity: list[str]) -> None:
+        recorded = self._journal.arguments(folder.name)
+        if recorded is None or (recorded == _BEGUN and self._holds_another_case(folder)):
+            raise InputError(f"{folder}: holds files that this benchmark did not make. {KEPT}")
+        if recorded not in (_BEGUN, identity):
+            raise InputError(f"{folder}: holds a run with other flags ({' '.join(recorded)}). {KEPT}")
+        if recorded == identity:
+            self._journal.refuse_foreign(folder / SUMMARY)
+
+    def _holds_another_case(self, folder: Path) -> bool:
+        try:
+            with Results(folder) as results:
+                return bool(changed_keys(results.file, self._case))
+        except InputError:  # The run was stopped before it had any.
+            return False
+
+    def _export_flags(self, bits: int) -> list[str]:
+        return [f"--bits={bits}", f"--card={self._plan.card}"]
+
     def _export(self, bits: int) -> Outcome:
-        model, flags = self.model(bits), [f"--bits={bits}", f"--card={self._plan.card}"]
+        model, flags = self.model(bits), self._export_flags(bits)
         command = ["bench-export", str(self.model()), f"--tolerance={self._plan.target!r}", *flags]
         return self._once(
             model, [*self._training, *flags], lambda: _summary(Launcher(), command, model.parent)
@@ -91,7 +131,7 @@ class Runs:
         if not (outcome := self._find(product, identity)):
             self._journal.record(product.parent.name, _BEGUN, {})
             outcome = _without_compiling(run)
-            self._journal.record(product.parent.name, identity, outcome)
+            self._journal.record(product.parent.name, identity, outcome, product.with_name(SUMMARY))
         return outcome
 
     def _run(self, row: Row, repeat: int) -> Outcome:
@@ -124,6 +164,6 @@ def _compiled_kernels() -> dict[Path, float]:
     """When each of numba's cached kernels was written, wherever numba may keep them."""
     packages = Path(naa_offload.__file__).parents[1]
     places = [packages / name for name in ("poet_coupling", "training", "surrogates", "naa_offload")]
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "numba"
+    user_cache = user_cache_path("numba", appauthor=False)
     places.append(Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache))
     return {path: path.stat().st_mtime for place in places for path in place.rglob("*.nbc")}

@@ -16,8 +16,11 @@ def bench(
     case_file: CaseFile,
     output: Output,
     rows: Annotated[
-        str, typer.Option(metavar="KIND,...", help="The kinds of row to hold against exact chemistry.")
-    ] = "cache,learning,model,offload,integer,fpga",
+        str | None,
+        typer.Option(
+            metavar="KIND,...", help="Of cache, learning, model, offload, integer and fpga. Default: all."
+        ),
+    ] = None,
     tolerance: Annotated[
         list[float] | None,
         typer.Option(help="Repeatable; the first is the target. Default 0.01, 0.03, 0.003."),
@@ -37,21 +40,23 @@ def bench(
         list[str] | None, typer.Option(metavar="URL", help="For the offload row. Else NAA_SPEC, else local.")
     ] = None,
     card: Annotated[str, typer.Option(help="For the fpga rows: a card's name, or its file.")] = "u280",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Make finished runs again.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Start anew, replacing runs and a report.")
+    ] = False,
     seed: Seed = 0,
 ) -> None:
     """Find what each percent of error saves in energy and time. The same command resumes."""
     from poet_coupling.bench import plan
     from poet_coupling.bench.benchmark import benchmark
+    from poet_coupling.bench.journal import PAGE
     from poet_coupling.bench.launcher import launcher_for
-    from poet_coupling.bench.report import PAGE
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import join_job
 
     if not (starter := launcher_for(join_job(), launcher)):
         return
     chosen = plan.Plan(
-        kinds=tuple(rows.lower().replace(",", " ").split()),
+        kinds=plan.possible_kinds() if rows is None else tuple(rows.lower().replace(",", " ").split()),
         tolerances=tuple(tolerance or plan.TOLERANCES),
         bits=tuple(bits or plan.BITS),
         naa=tuple(naa or ()),

@@ -18,6 +18,7 @@ from naa_offload.role.vectors import verify
 from poet_coupling.errors import InputError, RunError
 from poet_coupling.fpga import report
 from poet_coupling.results.folder import MODEL
+from poet_coupling.results.lock import claimed
 from poet_coupling.results.storage import replacing
 from surrogates.budget import Allowance, ph_tolerance
 from surrogates.model import Model
@@ -57,14 +58,16 @@ def export(model_file: Path, folder: Path, request: Request) -> Iterator[str]:
         raise InputError(f"{model_file} cannot be exported: {error}.") from error
     yield report.designs(plans)
 
-    predictor, advice = _rounded(model, exact, card, request)
-    yield advice
+    with claimed(folder):
+        predictor, advice = _rounded(model, exact, card, request)
+        yield advice
 
-    assert isinstance(predictor.ensemble, RoundedEnsemble)
-    sample, names = predictor.inputs(model.samples.columns), [*model.layout.reactants, "pH", "pe"]
-    write_model(replace(model, predictor=predictor), stored := io.BytesIO())
-    files = package(predictor.ensemble, plan, sample, names) | {MODEL: stored.getvalue()}
-    _write(folder, files)
+        assert isinstance(predictor.ensemble, RoundedEnsemble)
+        sample, names = predictor.inputs(model.samples.columns), [*model.layout.reactants, "pH", "pe"]
+        write_model(replace(model, predictor=predictor), stored := io.BytesIO())
+        files = package(predictor.ensemble, plan, sample, names) | {MODEL: stored.getvalue()}
+        _check(folder, request)  # Fine-tuning has taken a while.
+        _write(folder, files)
     yield f"Role: {folder}"
     try:
         yield from _checks(plan, files[VERILOG].decode(), predictor.ensemble.networks, request)
@@ -79,7 +82,7 @@ def _check(folder: Path, request: Request) -> None:
         raise InputError(f"--tolerance: {request.tolerance:g} is not between 0 and 1. For 1%, give 0.01.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Give -o the name of a folder.")
-    if not request.overwrite and any(folder.glob("*")):
+    if not request.overwrite and any(folder.glob("[!.]*")):
         raise InputError(
             f"{folder}: is not empty. Give --overwrite to replace the role in it, or another -o."
         )

@@ -17,7 +17,7 @@ from naa_offload import energy
 from naa_offload.errors import NaaError
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
-from poet_coupling.results.folder import REGIONS
+from poet_coupling.results.folder import REGIONS, RESULTS
 from poet_coupling.results.storage import replacing, spreadsheet_text, together
 
 PHASES = ("transport", "exact_chemistry", "inference", "training", "output", "other")
@@ -69,9 +69,6 @@ class Accounts:
         """From now on, count the job's share of the NAAs that have just given these statuses, by URL."""
         self._naa_statuses, self._naas_asked = dict(statuses), time.monotonic()
 
-    def watch_naas(self, urls: Sequence[str]) -> None:
-        self.count_naas({url: naa_offload.query_status(url) for url in urls if url != "local"})
-
     def summary(self, offloaded_cells: int = 0) -> dict[str, Any]:
         """`energy`, and `phases_s` as the mean over ranks, given the cells that the whole job offloaded.
 
@@ -85,7 +82,10 @@ class Accounts:
         summary, path = self._summary, Path(folder_path) / REGIONS
         with together(self._world, path):
             if self._world.rank == 0:
-                with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+                with (
+                    replacing(path, like=path.with_name(RESULTS)) as partial,
+                    partial.open("w", encoding="utf-8", newline="") as file,
+                ):
                     csv.writer(file).writerows([EMA_COLUMNS.split(","), *self._regions(summary)])
 
     @contextmanager

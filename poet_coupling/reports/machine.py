@@ -24,7 +24,13 @@ _NAME_MPI = (
 
 def mpi() -> Finding:
     try:
-        asked = subprocess.run([sys.executable, "-c", _NAME_MPI], capture_output=True, text=True, timeout=60)
+        asked = subprocess.run(
+            [sys.executable, "-c", _NAME_MPI],
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=60,
+        )
     except subprocess.TimeoutExpired:
         return False, f"The MPI library does not start within a minute. {_GET_MPI}"
     if asked.returncode:

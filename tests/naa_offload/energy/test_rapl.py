@@ -66,10 +66,10 @@ def test_only_a_possible_advance_counts(powercap, monkeypatch, span, before, aft
 def test_counters_for_root_only_are_explained(powercap, monkeypatch):
     tree, read = powercap(package(1)), Path.read_text
 
-    def as_a_user(path):
+    def as_a_user(path, *arguments, **options):
         if path.name == "energy_uj":
             raise PermissionError(13, "Permission denied")
-        return read(path)
+        return read(path, *arguments, **options)
 
     monkeypatch.setattr(Path, "read_text", as_a_user)
     with pytest.raises(UnreadableError, match=r"only root may read .*energy_uj\. An administrator"):

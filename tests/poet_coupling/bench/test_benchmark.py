@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import json
 import re
 import shutil
@@ -10,9 +11,10 @@ from itertools import combinations
 import matplotlib
 import pytest
 
+from poet_coupling.bench.benchmark import benchmark
 from poet_coupling.bench.figures import trade_offs
-from poet_coupling.bench.journal import Journal
-from poet_coupling.bench.launcher import launcher_for
+from poet_coupling.bench.journal import REPORT_FILES, Journal
+from poet_coupling.bench.launcher import Launcher, launcher_for
 from poet_coupling.bench.maps import error_map, exact_share_map
 from poet_coupling.bench.plan import KINDS, Plan
 from poet_coupling.bench.reference import read_reference
@@ -134,6 +136,61 @@ def test_an_interrupted_reference_goes_on_from_its_checkpoint(naapoet, small_cas
     assert exact["wall_source"] == "mixed"
 
 
+def in_process(case, folder, **flags):
+    return benchmark(load_case(case), folder, Plan(kinds=("cache",), **flags), Launcher(), lambda _: None)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["report.html", "report.png", "bench.csv", "bench.json", "runs/exact/results.h5", "runs/cache-1/log.txt"],
+)
+def test_a_users_file_is_kept(small_case, tmp_path, name):
+    (mine := tmp_path / "out" / name).parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        in_process(small_case([3], 2), tmp_path / "out")
+    assert files_in(tmp_path / "out") == {mine: b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("changed", "seed", "cause"),
+    [
+        ("bench.csv", 0, "bench.csv: is not as this benchmark wrote it"),
+        ("runs/exact/summary.json", 0, "summary.json: is not as this benchmark wrote it"),
+        (None, 1, "cache-3: holds a run with other flags"),
+    ],
+)
+def test_what_has_changed_since_is_kept(bench, tmp_path, changed, seed, cause):
+    folder = shutil.copytree(bench.folder, tmp_path / "out")
+    if changed:
+        with (folder / changed).open("a") as file:
+            file.write(" ")
+    before = files_in(folder)
+    with pytest.raises(InputError, match=cause):
+        in_process(bench.case, folder, tolerances=(0.03,), seed=seed)
+    assert files_in(folder) == before
+
+
+@pytest.mark.slow
+def test_overwrite_replaces_another_run_and_leaves_other_files(bench, small_case, tmp_path):
+    folder, case = shutil.copytree(bench.folder, tmp_path / "out"), small_case([3], 2)
+    Journal(folder, load_case(case), 1, overwrite=True).record("exact", ["begun"], {})
+    for name in REPORT_FILES:
+        (folder / name).unlink()
+    with pytest.raises(InputError, match="exact: holds files that this benchmark did not make"):
+        in_process(case, folder)
+    for name in ("report.html", "runs/exact/notes.txt"):
+        (folder / name).write_text("mine")
+    assert (
+        in_process(case, folder, overwrite=True)["case"]["steps"] == content_of(folder)["case"]["steps"] == 2
+    )
+    assert (folder / "runs/exact/notes.txt").read_text() == "mine"
+
+
 def test_a_reference_must_be_an_exact_run_of_the_case(bench, small_case):
     for folder, case, cause in [
         ("runs/cache-3", bench.case, "was run with --chemistry cache"),
@@ -147,13 +204,17 @@ def test_a_reference_must_be_an_exact_run_of_the_case(bench, small_case):
 
 def test_a_journal_of_format_1_serves_its_own_case_only(small_case, tmp_path):
     case = load_case(small_case([4], 2))
+    lines = {f"chemistry.{key}": b"\n".join(path.read_bytes().splitlines()) for key, path in case.chemistry}
+    digests = case.fingerprint() | {key: hashlib.sha256(text).hexdigest() for key, text in lines.items()}
     stored = {
         "format_version": 1,
-        "conditions": case.fingerprint() | {"time.steps": 2, "ranks": 1},
+        "conditions": digests | {"time.steps": 2, "ranks": 1},
         "runs": {"cache-1": {"arguments": ["--seed", "0"], "outcome": {"wall_s": 3.0}}},
     }
     (tmp_path / "journal.json").write_text(json.dumps(stored))
+    (tmp_path / "report.html").write_text("of that benchmark")
     journal = Journal(tmp_path, case, 1, overwrite=False)
+    journal.refuse_foreign(tmp_path / "report.html")
     assert journal.find("cache-1", ["--seed", "0"]) == {"wall_s": 3.0}
     assert journal.find("cache-1", ["--seed", "1"]) is None
     with pytest.raises(InputError, match="other ranks"):
