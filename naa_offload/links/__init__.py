@@ -1,6 +1,7 @@
 """Carrying the protocol over TCP or RDMA. The links need Linux, so each is imported when it is used."""
 
 import select
+import sys
 
 from naa_offload.errors import NaaError
 from naa_offload.links.address import Address
@@ -20,7 +21,7 @@ __all__ = [
 
 def is_supported() -> bool:
     """Whether this system has the calls that the links and the software NAA wait with."""
-    return hasattr(select, "epoll")
+    return sys.platform == "linux" and hasattr(select, "epoll")
 
 
 def require_support() -> None:

@@ -17,7 +17,6 @@ from typing import Any
 
 import psutil
 
-from naa_offload import links
 from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
 
@@ -121,7 +120,7 @@ def _cores() -> list[int]:
 @contextmanager
 def _child(command: list[str], environment: dict[str, str], **options: Any) -> Iterator[subprocess.Popen]:
     """A process that is ended when the block is left early or, on Linux, when this process is killed."""
-    if links.is_supported():
+    if sys.platform == "linux":
         options["preexec_fn"] = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM))
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment, **options) as process:
         try:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from itertools import combinations
+from pathlib import Path
 
 import matplotlib
 import pytest
@@ -117,6 +118,15 @@ def test_under_mpirun_every_run_gets_the_ranks(naapoet, small_case, tmp_path):
     exact, cache = content_of(tmp_path)["runs"]
     assert (exact["ranks"], cache["ranks"], len(cache["repeats"])) == (2, 2, 2)
     assert printed.count("Report: ") == 1
+
+
+def test_a_laptop_makes_the_rows_that_need_no_naa(naapoet, small_case, tmp_path):
+    root, case = Path(__file__).parents[3], small_case([3], 2)
+    laptop = {"PYTHONPATH": f"{root / 'tests/laptop'}:{root}", "PYTHONWARNDEFAULTENCODING": "1"}
+    naapoet("bench", case, "-o", tmp_path / "out", "--tolerance", 0.1, env=laptop, timeout=600)
+    assert [run["kind"] for run in content_of(tmp_path / "out")["runs"]] == list(KINDS[:4])
+    for command in (["bench", case, "--rows", "offload"], ["run", case, "--naa", "local"]):
+        assert "needs Linux" in naapoet(*command, "-o", tmp_path / "no", env=laptop, status=2).stderr
 
 
 def test_an_interrupted_reference_goes_on_from_its_checkpoint(naapoet, small_case, tmp_path):
