@@ -19,6 +19,7 @@ import h5py
 
 from poet_coupling.case import load_case
 from poet_coupling.results import compare
+from poet_coupling.results.storage import scratch_path
 
 BIN = Path(sys.executable).parent
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
@@ -52,7 +53,7 @@ def kill(run: list[str], out: Path, after_step: int, in_write: bool, delay_s: fl
             while job.poll() is None and checkpoint_step(out) < after_step:
                 time.sleep(0.02)
             time.sleep(delay_s)
-            while in_write and job.poll() is None and not (out / "checkpoint.h5.partial").exists():
+            while in_write and job.poll() is None and not scratch_path(out / "checkpoint.h5").exists():
                 time.sleep(0.001)
         finally:
             job.kill()

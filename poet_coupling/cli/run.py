@@ -38,6 +38,9 @@ def run(
     seed: Annotated[int | None, typer.Option(help=f"{_SEED} Default: 0.")] = None,
 ) -> None:
     """Run a case, alone or under mpirun or srun."""
+    from poet_coupling.simulation.free_memory import refuse_small_address_space
+
+    refuse_small_address_space()
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import join_job
     from poet_coupling.reports.closing import closing_lines

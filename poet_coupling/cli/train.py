@@ -23,6 +23,9 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Make a model for later runs with this chemistry and time step, alone or under mpirun."""
+    from poet_coupling.simulation.free_memory import refuse_small_address_space
+
+    refuse_small_address_space()
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import join_job
     from poet_coupling.results.storage import together

@@ -14,6 +14,7 @@ from poet_coupling.parallel.world import World
 
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
+_UNMAPPED = "failed to map segment"  # the loader's words for a library that does not fit, as torch may not
 PATIENCE_S = 10.0  # for the other ranks to meet the same error
 
 
@@ -28,7 +29,9 @@ def ending_together() -> Iterator[None]:
     try:
         try:
             yield
-        except MemoryError as error:
+        except (MemoryError, ImportError, OSError) as error:
+            if not (isinstance(error, MemoryError) or _UNMAPPED in str(error)):
+                raise
             raise RunError(
                 f"Out of memory{f' ({error})' * bool(str(error))}. Use fewer cells, or give the job more "
                 "memory or more nodes; --resume goes on from the last checkpoint."

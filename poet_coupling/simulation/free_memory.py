@@ -5,6 +5,9 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
+from poet_coupling.errors import InputError
+
+LEAST_ADDRESS_SPACE = 0.8e9
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 # By the controller that a line of MEMBERSHIP names: the limit, the use, and the cache that counts as used.
@@ -36,6 +39,16 @@ def free_in_process() -> float:
     return min(
         (limit - taken for limit, taken in limits if limit != psutil.RLIM_INFINITY), default=float("inf")
     )
+
+
+def refuse_small_address_space() -> None:
+    """Call it before loading the numerical libraries: short of addresses, they abort or never return."""
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else 0
+    if 0 < limit < LEAST_ADDRESS_SPACE:
+        raise InputError(
+            f"ulimit -v allows {limit / 1e9:.2f} GB of memory, and the libraries alone need "
+            f"{LEAST_ADDRESS_SPACE / 1e9:g} GB. Raise it."
+        )
 
 
 def _free_in_cgroups() -> Iterator[int]:

@@ -44,11 +44,14 @@ def test_a_grid_beyond_this_machine_is_sized_and_refused_without_being_built(che
     assert "more nodes" in done.stderr
 
 
-def test_a_grid_beyond_ulimit_is_refused(check):
+@pytest.mark.parametrize(("allowed", "cause"), [(2 * 10**9, "cells need"), (3 * 10**8, "libraries alone")])
+def test_a_run_beyond_ulimit_is_refused(check, allowed, cause):
     def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+        resource.setrlimit(resource.RLIMIT_AS, (allowed, allowed))
 
-    assert "ulimit -v" in check(cells=(2000, 2000), status=2, preexec_fn=limit).stderr
+    told = check(cells=(2000, 2000), status=2, preexec_fn=limit).stderr
+    assert cause in told
+    assert "ulimit -v" in told
 
 
 def test_a_fault_is_told_once_by_two_ranks(check):

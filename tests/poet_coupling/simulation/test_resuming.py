@@ -1,7 +1,9 @@
 """What `resume` keeps, and what it refuses to replace."""
 
 import json
+import shutil
 import signal
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -185,3 +187,20 @@ def test_an_input_edited_during_the_run_is_not_taken_for_the_runs_own(run_column
     with pytest.raises(poet.InputError, match=r"chemistry\.input: changed"):
         run_column(4, edited, resume=True)
     assert run_column(4, EXCHANGER, resume=True).attrs["resumed_from_step"] == 2
+
+
+def test_a_whole_folder_of_format_1_is_extended_as_it_was_run_and_gains_a_field(tmp_path, out):
+    case = shutil.copytree(Path(__file__).with_name("format_1_finished"), out) / "case.toml"
+    with poet.run(case, out, resume=True) as results:
+        stored = results.load()
+    assert (stored.attrs["steps"], "NH4X" in stored) == (2, False)
+    case.write_text(case.read_text().replace("steps = 2", "steps = 4"))
+    with (
+        poet.run(case, out, resume=True) as resumed,
+        poet.run(case, tmp_path / "exact", chemistry="exact") as exact,
+    ):
+        assert (resumed.attrs["resumed_from_step"], resumed.attrs["tolerance"]) == (2, 0.02)
+        assert resumed[list(stored)].isel(time=slice(2)).equals(stored)
+        for name in ("K", "KX", "NH4X"):
+            np.testing.assert_allclose(resumed[name], exact[name], atol=2e-5)
+    assert len((out / "observations.csv").read_text().splitlines()) == 1 + 5
