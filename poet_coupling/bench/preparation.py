@@ -12,8 +12,13 @@ from poet_coupling.results import RunFolder
 
 @contextmanager
 def accounted(path: Path, world: World, started: float) -> Iterator[None]:
-    """Charge the block to training, exact solves and all, and write the summary into the folder."""
-    with Accounts(world, started) as accounts, RunFolder(path, world, overwrite=True) as folder:
+    """Charge the block to training, exact solves and all, and write the summary into the folder.
+
+    The folder is only cleared here, since the block may claim it.
+    """
+    with Accounts(world, started) as accounts:
+        with RunFolder(path, world, overwrite=True) as folder:
+            pass
         with accounts.phase("training"):
             yield
         folder.write_summary(accounts.summary() | {"wall_s": time.perf_counter() - started})
