@@ -33,7 +33,8 @@ def plain_phreeqc(problem: Problem, tolerance: float = TOLERANCE) -> list[Answer
         asked |= {f"{layer[1]}_layer_{name}": f'EDL("{name}", "{layer[1]}")' for name in elements}
         asked[f"{layer[1]}_layer_H2O"] = f'EDL("water", "{layer[1]}") * 1000 / GFW("H2O")'
     if phases := re.search(r"EQUILIBRIUM_PHASES 1\n((?:\S+ -?\d\.\d\d .*\n)*)", problem.text):
-        asked |= {name: f'EQUI("{name}")' for name in re.findall(r"(?m)^\S+", phases[1])}
+        for name in re.findall(r"(?m)^\S+", phases[1]):
+            asked[name + "_equilibrium_phases" * (name in asked)] = f'EQUI("{name}")'
     program = "".join(f'{line} PUNCH "{n}", {e}\n' for line, (n, e) in enumerate(asked.items(), 100))
     program += _LISTED(1, "kin", "KIN(s$(i))") + _LISTED(2, "ex", _SORBED) + _LISTED(3, "surf", _SORBED)
     instance.RunString(

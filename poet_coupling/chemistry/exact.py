@@ -12,6 +12,8 @@ from poet_coupling.chemistry.system import ChemicalSystem
 RETRIES = (1, 4, 16, 64)
 """The numbers of substeps with which a failed solve is tried again."""
 
+_OTHER_PE = (4.0, -4.0, 12.0)
+
 # A model of a solve's time, from PHREEQC's count of iterations. It steers learning without reading a clock.
 _SECONDS_PER_SOLVE = 60e-6
 _SECONDS_PER_ITERATION = 2.5e-6
@@ -60,9 +62,11 @@ class ExactChemistry:
                     yield slots, first, turn[first : first + SLOTS]
 
     def _retry(self, slots: Slots, place: int, state: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray]:
-        """Solve one state at the input's own tolerance, in ever more substeps."""
-        for substeps in RETRIES:
-            solved, iterations = state, np.zeros(1)
+        """Solve one state at the input's own tolerance, in ever more substeps and from other guesses."""
+        pe = self.system.layout.pe
+        for substeps, guess in zip(RETRIES, (state[0, pe], *_OTHER_PE), strict=True):
+            solved, iterations = state.copy(), np.zeros(1)
+            solved[0, pe] = guess
             for _ in range(substeps):
                 solved, more = slots.solve(solved, place, dt / substeps, tight=False)
                 iterations = iterations + more

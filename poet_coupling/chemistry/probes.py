@@ -1,6 +1,7 @@
 """Questions about formulas and species, put to a session's PHREEQC."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 
 from poet_coupling.chemistry.session import SCRATCH, Session
 from poet_coupling.errors import InputError
@@ -8,7 +9,10 @@ from poet_coupling.errors import InputError
 Formula = dict[str, float]
 
 _PUNCH_ELEMENTS = "PUNCH n : FOR j = 1 TO n : PUNCH e$(j), c(j) : NEXT j"
-_OXYGEN = "O2 1e-5\n"  # Pure water with traces has no pe to converge to.
+# Moles of each element, and a redox buffer. Pure water with traces has hardly a pe to converge to.
+_TRACES = ((1e-14, "O2 1e-5"), (1e-9, "O2 1e-5"), (1e-9, ""), (1e-9, "H2 1e-5"))
+_KNOBS = "KNOBS\n-diagonal_scale true\n-iterations 200\n"
+_REACTION = f"REACTION {SCRATCH}\nH2O 0\n"
 
 
 class Probe:
@@ -34,10 +38,9 @@ class Probe:
     def dissolved_species(self, solutions: Sequence[int]) -> dict[str, Formula]:
         """The elements and `charge` of each species in a mixture of the solutions, most plentiful first."""
         shares = "".join(f"{number} {1 / len(solutions)}\n" for number in solutions)
-        try:
-            return self._species("aq", f"MIX {SCRATCH}\n{shares}")
-        except InputError:  # No cell need ever hold this mixture, and pure water has the same species.
-            return self._species("aq", self._water, _OXYGEN)
+        return self._species(
+            "aq", [(f"MIX {SCRATCH}\n{shares}", (1e-14, "")), *product([self._water], _TRACES)]
+        )
 
     def sorbed_species(self, keyword: str, sites: tuple[str, ...]) -> dict[str, Formula]:
         """The elements, sites and `charge` of each species that an EXCHANGE or SURFACE can hold."""
@@ -45,21 +48,27 @@ class Probe:
             kind, model = ("ex", "") if keyword == "EXCHANGE" else ("surf", "-no_edl\n")
             traces = "".join(f"{site} 1e-17\n" for site in sites)
             setting = f"{self._water}{keyword} {SCRATCH}\n{traces}{model}"
-            self._sorbed[keyword, sites] = self._species(kind, setting, _OXYGEN)
+            self._sorbed[keyword, sites] = self._species(kind, product([setting], _TRACES))
         return self._sorbed[keyword, sites]
 
-    def _species(self, kind: str, setting: str, buffer: str = "") -> dict[str, Formula]:
-        """A reaction, unlike an initial solution, takes in every redox state of each element present."""
-        traces = "".join(f"{name} 1e-14\n" for name in self.elements) + buffer
-        setting = f"KNOBS\n-diagonal_scale true\n{setting}REACTION {SCRATCH}\nH2O 0\n{traces}1\n"
+    def _species(self, kind: str, mixtures: Iterable[tuple[str, tuple[float, str]]]) -> dict[str, Formula]:
+        """Those of the first mixture that converges, each given as a water and what is added to it.
+
+        A reaction, unlike an initial solution, takes in every redox state of each element present.
+        """
         program = (
             f'10 t = SYS("{kind}", ns, s$, k$, a)\n20 FOR i = 1 TO ns\n'
             f"30 PUNCH s$(i) : f$ = SPECIES_FORMULA$(s$(i), n, e$, c)\n40 {_PUNCH_ELEMENTS}\n50 NEXT i"
         )
-        row, found = iter(self.session.punch(program, setting)), {}
-        for name in row:
-            found[name] = _formula([next(row) for _ in range(2 * int(next(row)))])
-        return found
+        for water, (moles, buffer) in mixtures:
+            traces = "".join(f"{name} {moles}\n" for name in self.elements) + buffer
+            try:
+                row = iter(self.session.punch(program, f"{_KNOBS}{water}{_REACTION}{traces}\n1\n"))
+            except InputError as error:
+                failure = error
+            else:
+                return {name: _formula([next(row) for _ in range(2 * int(next(row)))]) for name in row}
+        raise failure
 
     def _phase(self, name: str) -> Formula:
         program = f'10 n = 0 : f$ = PHASE_FORMULA$("{name}", n, e$, c)\n20 {_PUNCH_ELEMENTS}'

@@ -106,11 +106,17 @@ class _Trace:
         numbered = {_line_number(statement): statement for statement in program.statements}
         lines = sorted(numbered)
         following = dict(zip(lines, [*lines[1:], None], strict=False))
+        loops = [line for line in lines if "while" in tokens(numbered[line])]
+        ends = [following[line] for line in lines if "wend" in tokens(numbered[line])]
         entries: dict[int | None, frozenset[Key]] = {next(iter(lines), None): written}
         waiting = lines[:1]
         while waiting:
             line = waiting.pop()
-            for target, sure in self._exits(numbered[line], entries[line], following[line], callers):
+            skipped = [(end, entries[line]) for end in ends if line in loops and (end is None or end > line)]
+            for target, sure in [
+                *self._exits(numbered[line], entries[line], following[line], callers),
+                *skipped,
+            ]:
                 if target not in entries or not entries[target] <= sure:
                     entries[target] = entries.get(target, sure) & sure
                     waiting += [target] if target in numbered else []

@@ -11,10 +11,12 @@ from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.session import Session
 from poet_coupling.chemistry.slots import Rock
 from poet_coupling.errors import InputError
+from surrogates.layout import Layout
 
 _RELATIVE = 1e-7
 _TRACE_MOL = 1e-18
 _CHARGE_MOL = 1e-7  # PHREEQC leaves this much when it equilibrates a surface at its default tolerance.
+_LOSS = 1e-5  # Far more than the default tolerance leaks. A run checks each solve more closely.
 _MOMENT_S = 1e-6
 _NO_CONVERGENCE = re.compile(r"converge|Bad RK|CVode|Negative conc", re.IGNORECASE)
 
@@ -41,13 +43,24 @@ def check_round_trip(session: Session, module: Module, zone: Zone, rock: Rock, s
         return
     module.fill(zone.number, SPARE)
     if len(rows := module.run(SPARE, "", _MOMENT_S, rock.report, tight=False)):
-        compare(Zone(zone.number, module.contents(SPARE[0])), rock.read(rows))
+        compare(Zone(zone.number, module.contents(SPARE[0])), reacted := rock.read(rows))
+        _refuse_loss(session, zone, rock.layout, state, reacted[0])
     elif zone.of("KINETICS") and not _NO_CONVERGENCE.search(module.last_error):
         # PHREEQC finds the faults of a rate's program only when it runs it.
         raise InputError(
             f"{session.where('KINETICS', zone.number)}: KINETICS {zone.number} cannot be run. Correct it, or "
             f"its RATES.\n  {module.last_error}"
         )
+
+
+def _refuse_loss(session: Session, zone: Zone, layout: Layout, before: np.ndarray, after: np.ndarray) -> None:
+    for name, had, has in zip(layout.solutes, layout.inventory(before), layout.inventory(after), strict=True):
+        if not math.isclose(had, has, rel_tol=_LOSS, abs_tol=_LOSS):
+            raise InputError(
+                f"{session.where('SOLUTION', zone.number)}: when zone {zone.number} reacts, PHREEQC turns "
+                f"its {had:.6g} mol of {name} into {has:.6g} mol. Check that the equations of its species "
+                "and phases balance. Under PITZER, redox reactions need -redox true."
+            )
 
 
 def _moles(zone: Zone) -> dict[tuple[str, str], float]:

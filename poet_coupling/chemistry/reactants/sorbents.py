@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 from poet_coupling.chemistry.probes import Formula, Probe
 from poet_coupling.chemistry.reactants.assemblage import Assemblage, Reactant, Setting
@@ -105,28 +106,30 @@ def _add_species(
 
 
 def _as_given(species: list[Reactant], parts: list[Component], site: str) -> list[Reactant]:
-    """Give the species their initial amounts, if the input lists these and not their totals at equilibrium.
+    """Give the species their initial amounts, if the input lists formulas and not totals at equilibrium.
 
-    Bare sites, such as X, are no species. They get a field of their own, which the first solve empties.
+    A formula that is no species, such as a bare X, gets a field of its own, which the first solve empties.
     """
-    bare = Reactant(site, parts[0].keyword, {site: 1.0}, "0", sorbed=True)
-    amounts: Counter[int] = Counter()
+    given = [replace(reactant, initial=0.0) for reactant in species]
     for part in parts:
-        held = _moles([part], "totals")
-        for place, reactant in enumerate([*species, bare]):
-            amount = held.get(site, 0.0) / reactant.formula[site]
-            if all(
-                math.isclose(held.get(name, 0.0), amount * reactant.formula.get(name, 0.0), rel_tol=1e-12)
-                for name in {*held, *reactant.formula}
-            ):
-                amounts.update({place: amount})
-                break
-        else:
+        held = {name: amount for name, amount in _moles([part], "totals").items() if amount}
+        if site not in held:
+            continue
+        formula = _per_site(held, site)
+        if not all(math.isclose(held[name], n * held[site], rel_tol=1e-12) for name, n in formula.items()):
             return species
-    given = [*species, bare] if amounts[len(species)] else species
-    for place, reactant in enumerate(given):
-        reactant.initial = float(amounts[place])
+        alike = (reactant for reactant in given if _per_site(reactant.formula, site) == formula)
+        if not (reactant := next(alike, None)):
+            given.append(
+                reactant := Reactant(f"{part.name}_as_given", part.keyword, formula, "0", sorbed=True)
+            )
+        reactant.initial = (reactant.initial or 0.0) + held[site] / reactant.formula[site]
     return given
+
+
+def _per_site(formula: Formula, site: str) -> Formula:
+    """As whole numbers and simple fractions, which the totals of an equilibrium are not."""
+    return {name: round(60 * count / formula[site]) / 60 for name, count in formula.items() if count}
 
 
 def _write_totals(found: Assemblage, parts: list[Component], places: list[int]) -> None:
