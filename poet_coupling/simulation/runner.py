@@ -76,13 +76,13 @@ def run_case(
         simulation = _prepare(case, options, earlier.settings, accounts, notices, stack)
         if not is_resumed:  # only now, so that bad input neither makes nor empties a folder
             stack.enter_context(folder)
-        for warning in dict.fromkeys(
-            simulation.solver.chemistry.system.input_warnings if world.rank == 0 else ()
-        ):
-            warn(warning)
+        if world.rank == 0:
+            for warning in dict.fromkeys(simulation.solver.chemistry.system.input_warnings):
+                warn(warning)
         run = _Run(simulation, folder, earlier.settings, fingerprint, trigger, accounts, notices)
         own = run.refuse_foreign_files()
         resumed_from = run.restore(earlier, options)
+        notices.say()
         run.march(resumed_from, earlier.saved_steps)
         while simulation.must_start_over:
             folder.discard(CHECKPOINT)

@@ -114,7 +114,7 @@ def test_bad_input_gets_one_message_before_any_work(naapoet, variant, tmp_path, 
 def test_warnings_are_summarised_once(naapoet, variant, tmp_path):
     case = variant(SHORT, ("END\n\nKINETICS", "END\n|---|\nKINETICS"))
     done = naapoet("run", case, "-o", tmp_path / "out", ranks=2)
-    assert (done.stdout + done.stderr).count("no keyword has been specified") == 1
+    assert (done.stdout + done.stderr).count("no keyword") == 1
 
 
 def test_train_finds_an_unwritable_target_before_it_learns(naapoet, case_file, tmp_path):
