@@ -1,0 +1,118 @@
+"""States in, states out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surrogates.speciation import kernel, uniqueness
+from surrogates.speciation.programs.interpreter import workspace
+from surrogates.speciation.programs.lanes import LANES
+from surrogates.speciation.scheme import assemble
+from surrogates.speciation.tables import Tables
+
+TOLERANCE = 1e-5
+"""The integrator's, unless another is given."""
+
+
+class Speciation(NamedTuple):
+    """By cell, and by the species of the tables. What holds an absent element has no moles."""
+
+    water: np.ndarray
+    """kg of free water"""
+    ionic_strength: np.ndarray
+    moles: np.ndarray
+    log_activities: np.ndarray
+    """Decimal."""
+
+
+class Reacted(NamedTuple):
+    states: np.ndarray
+    """NaN for a cell that has not converged."""
+    converged: np.ndarray
+    iterations: np.ndarray
+    """A measure of each cell's cost."""
+    species: Speciation | None
+
+
+class Solver:
+    """Reacts cells of one rock. It keeps nothing of them, and serves one thread at a time."""
+
+    def __init__(self, tables: Tables, species: bool = False) -> None:
+        self.tables, self._with_species = tables, species
+        self._assembly, self._rows, self._has_doubts = assemble(tables, species)
+        self._fixed = (
+            *self._assembly.code,
+            *self._rows,
+            workspace(self._assembly.rows),
+            np.empty(LANES, np.int64),
+        )
+
+    def cold_starts(self, cells: int) -> np.ndarray:
+        """Warm starts that hold nothing yet. A row of zeros may replace any row at any time."""
+        return np.zeros((cells, len(self._rows.starts)))
+
+    def react(
+        self,
+        states: np.ndarray,
+        dt: float,
+        starts: np.ndarray | None = None,
+        temperatures: np.ndarray | None = None,
+        tolerance: float = TOLERANCE,
+    ) -> Reacted:
+        """The states, cells by the tables' fields, after `dt` seconds.
+
+        `starts` is updated in place for the next call. `temperatures`, in K, is needed if the tables span a
+        range, and a cell outside it does not converge. `tolerance` bounds the error of the kinetics, as a
+        share of each amount.
+        """
+        cells, span = len(states), self.tables.temperatures
+        starts = self.cold_starts(cells) if starts is None else starts
+        if temperatures is None and span.size > 1:
+            raise ValueError("These tables span a range of temperatures. Give one for each cell.")
+        _check("states", states, (cells, len(self._rows.states)))
+        _check("starts", starts, (cells, len(self._rows.starts)))
+        if temperatures is not None:
+            _check("temperatures", temperatures, (cells,))
+        if not (0 <= dt < np.inf and 0 < tolerance < 1):
+            raise ValueError(
+                f"dt is {dt} and the tolerance {tolerance}. Give dt from 0 up, and a tolerance under 1."
+            )
+        kelvin = span[0] if temperatures is None else temperatures
+        reacted, details, iterations = self._run(states, kelvin, starts, dt, tolerance)
+        converged = iterations > 0
+        if self._has_doubts and len(doubtful := np.flatnonzero(converged & (details[:, 0] != 0))):
+            own = kelvin if temperatures is None else kelvin[doubtful]
+            converged[doubtful] = uniqueness.are_unique(
+                reacted[doubtful],
+                self.tables.fields.names.tolist(),
+                lambda moved: self._run(moved, own, self.cold_starts(len(moved)), 0.0, tolerance)[0],
+            )
+        if np.count_nonzero(converged) < cells:
+            reacted[~converged], details[~converged], starts[~converged] = np.nan, np.nan, 0.0
+            iterations = abs(iterations)
+        species = _speciation(details[:, int(self._has_doubts) :]) if self._with_species else None
+        return Reacted(reacted, converged, iterations, species)
+
+    def _run(
+        self, states: np.ndarray, kelvin: np.ndarray, starts: np.ndarray, dt: float, tolerance: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The states, the details, and the iterations, which are not positive for a cell that has failed."""
+        cells = len(states)
+        results = (
+            np.empty(states.shape),
+            np.empty((cells, len(self._rows.details))),
+            np.empty(cells, np.int32),
+        )
+        kernel.react(*self._fixed, states, kelvin, starts, float(dt), float(tolerance), *results)
+        return results
+
+
+def _speciation(table: np.ndarray) -> Speciation:
+    return Speciation(table[:, 0], table[:, 1], *np.hsplit(table[:, 2:], 2))
+
+
+def _check(name: str, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    if array.shape != shape or array.dtype != np.float64 or not array.flags.c_contiguous:
+        raise ValueError(
+            f"The {name} are {array.dtype}, shaped {array.shape}. Give contiguous float64, shaped {shape}."
+        )
