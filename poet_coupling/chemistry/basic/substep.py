@@ -47,13 +47,33 @@ def per_second(saved: Sequence[Node], flag: Node, time: Node) -> tuple[list[Node
 def _is_threshold(selection: Node, series: dict[Node, Series]) -> bool:
     """The opposite of a cap, like `IF moles < 1e-9 * M THEN moles = 0`, would always act at a small TIME."""
     condition, *branches = selection.operands
-    if condition.operation not in (Operation.LESS, Operation.LESS_EQUAL):
+    then, otherwise = (1 in series[node] for node in branches)
+    if then == otherwise:
         return False
-    grows = [1 in series[node] for node in (*condition.operands, *branches)]
-    if grows not in ([True, False, False, True], [False, True, True, False]):
-        return False
-    bound = condition.operands[grows.index(False)]
-    return bound.never_negative and bound.constant != 0
+    for comparison, is_negated in _comparisons(condition):
+        grows = [1 in series[node] for node in comparison.operands]
+        # The side that grows is the smaller one at a small TIME. That must not choose the branch that does
+        # not.
+        if grows == ([False, True] if then != is_negated else [True, False]):
+            bound = comparison.operands[grows.index(False)]
+            if bound.never_negative and bound.constant != 0:
+                return True
+    return False
+
+
+def _comparisons(condition: Node) -> set[tuple[Node, bool]]:
+    """Those that AND, OR and NOT join into a condition, each with whether it is negated there."""
+    seen, waiting = set(), [(condition, False)]
+    while waiting:
+        node, is_negated = entry = waiting.pop()
+        if entry not in seen and node.is_boolean:
+            seen.add(entry)
+            node.graph.spend(1)
+            if node.operation not in (Operation.LESS, Operation.LESS_EQUAL):
+                waiting += [
+                    (part, is_negated != (node.operation == Operation.EQUAL)) for part in node.operands
+                ]
+    return {entry for entry in seen if entry[0].operation in (Operation.LESS, Operation.LESS_EQUAL)}
 
 
 def _expanded(node: Node, operands: list[Series]) -> Series:

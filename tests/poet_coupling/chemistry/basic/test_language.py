@@ -78,6 +78,8 @@ REFUSED = [
     ("1 x = M * TIME\n2 IF x > 1e-3 THEN x = 1e-3\n3 SAVE x", "line 4: .* compared with a fixed number"),
     ("1 x = M * TIME\n2 IF ABS(x) < 1e-12 THEN x = 0\n3 SAVE x", "line 4: .* PHREEQC's own time steps"),
     ("1 x = MU * TIME\n2 IF x < 1e-9 * M THEN x = 0\n3 SAVE x", "line 4: small amounts"),
+    ("1 x = MU * TIME\n2 IF x < 1e-9 * M AND MU < 1 THEN x = 0\n3 SAVE x", "line 4: small amounts"),
+    ("1 x = MU * TIME\n2 IF MU > 1 OR x > 1e-9 * M THEN SAVE x ELSE SAVE 0", "line 4: small amounts"),
     ("1 x = MU * TIME\n2 IF x > 1e-9 * M THEN SAVE x ELSE SAVE 0", "line 4: small amounts"),
     ('1 SAVE GFW(CHR$(34) + CHR$(10) + "END") * TIME', "line 3: .* is no name"),
     ("1 GOTO 1", "line 3: the program is too long"),
