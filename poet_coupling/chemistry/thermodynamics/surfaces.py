@@ -1,0 +1,47 @@
+"""The rows of a SURFACE's charged parts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poet_coupling.chemistry.rock import Component, Zone
+from poet_coupling.chemistry.thermodynamics.fields import Columns
+from surrogates.speciation.tables import Electrostatics, Surfaces
+
+_MODELS = {"2": Electrostatics.DIFFUSE_LAYER, "4": Electrostatics.CONSTANT_CAPACITANCE}  # By -type.
+
+
+def surfaces(zone: Zone, columns: Columns, solutes: Sequence[str], permittivity: np.ndarray) -> Surfaces:
+    parts, model, thickness = _charged(zone), Electrostatics.DIFFUSE_LAYER, 0.0
+    for options in zone.of("SURFACE", "") if parts else ():
+        model = _MODELS[options.word("type")]
+        if options.number("dl_type"):
+            thickness = options.number("thickness")
+            is_selective = options.number("only_counter_ions")
+            model = Electrostatics.DONNAN_OF_COUNTER_IONS if is_selective else Electrostatics.DONNAN
+    areas = np.array([part.number("specific_area") * part.number("grams") for part in parts])
+    layers = [[columns.sorbed(f"{part.name}_layer_{name}") for name in solutes] for part in parts]
+    return Surfaces(
+        models=np.full(len(parts), model),
+        areas=areas,
+        capacitances=np.array([part.number("capacitance0") for part in parts]),
+        layer_water=1000 * thickness * areas,
+        layer_columns=np.array(layers, int).reshape(len(parts), len(solutes)),
+        layer_water_columns=np.array([columns.sorbed(f"{part.name}_layer_H2O") for part in parts], int),
+        permittivity=permittivity,
+    )
+
+
+def surface_of_site(zone: Zone) -> dict[str, int]:
+    """For the sites that feel a potential."""
+    return {
+        site.word("master_element"): k
+        for k, part in enumerate(_charged(zone))
+        for site in zone.of("SURFACE")
+        if site.word("charge_name") == part.name
+    }
+
+
+def _charged(zone: Zone) -> list[Component]:
+    has_potential = any(options.word("type") in _MODELS for options in zone.of("SURFACE", ""))
+    return [part for part in zone.of("SURFACE", "charge_component") if has_potential and part.number("grams")]

@@ -1,0 +1,129 @@
+"""The tables of one rock."""
+
+import numpy as np
+
+from poet_coupling.chemistry.probes import Probe
+from poet_coupling.chemistry.system import ChemicalSystem, Rock
+from poet_coupling.chemistry.thermodynamics import phases
+from poet_coupling.chemistry.thermodynamics.activities import ActivityFit
+from poet_coupling.chemistry.thermodynamics.basis import Basis
+from poet_coupling.chemistry.thermodynamics.coverage import NotCovered, check_reactants
+from poet_coupling.chemistry.thermodynamics.definitions import Definitions
+from poet_coupling.chemistry.thermodynamics.fields import Columns
+from poet_coupling.chemistry.thermodynamics.interactions import CHLORIDE, Parameters
+from poet_coupling.chemistry.thermodynamics.rates import ZoneRates
+from poet_coupling.chemistry.thermodynamics.species import species
+from poet_coupling.chemistry.thermodynamics.surfaces import surfaces
+from poet_coupling.chemistry.thermodynamics.survey import ELECTRON, KELVIN, Readings, Survey
+from poet_coupling.chemistry.thermodynamics.temperatures import Constants, tabulated
+from surrogates.speciation.tables import ActivityModel, Phases, Tables
+
+_MISFIT = 5e-7  # In ln K, from one water to another. Above 1 atm, the volume of water itself causes some.
+
+
+def tables_by_zone(
+    system: ChemicalSystem, kelvin: tuple[float, float] | None = None
+) -> dict[int, Tables | NotCovered]:
+    """Each zone's tables, or the reason that it has none. Zones of one rock share them."""
+
+    def attempt(rock: Rock) -> Tables | NotCovered:
+        try:
+            return tabulate(system, rock, kelvin)
+        except NotCovered as reason:
+            return reason
+
+    by_rock = [attempt(rock) for rock in system.rocks]
+    return {zone: by_rock[int(state[system.layout.rock])] for zone, state in system.initial_states.items()}
+
+
+def tabulate(system: ChemicalSystem, rock: Rock, kelvin: tuple[float, float] | None = None) -> Tables:
+    """For a range of temperatures, or else for that of the rock's zone. Raises NotCovered."""
+    return _Tabulation(system, rock, kelvin).result()
+
+
+class _Tabulation:
+    def __init__(self, system: ChemicalSystem, rock: Rock, kelvin: tuple[float, float] | None) -> None:
+        self.session = system.session
+        self.zone = zone = system.zones[rock.number]
+        check_reactants(self.session, zone)
+        solutes = system.layout.solutes
+        elements = [name for name in solutes if name not in ("H", "O", "Charge")]
+        sites = {
+            name: r.keyword for r in rock.reactants if r.sorbed for name in r.formula if name not in solutes
+        }
+        self.columns = Columns(system.layout, rock)
+        self.definitions = Definitions([*self.session.database_blocks, *self.session.script_blocks])
+        # The MacInnes scale of Pitzer's model needs chloride, even where the cells hold none.
+        is_pitzer = self.definitions.activity_model == ActivityModel.PITZER
+        self.survey = survey = Survey(self.session, zone, elements, sites, [CHLORIDE] * is_pitzer)
+        self.range = kelvin or (survey.kelvin, survey.kelvin)
+        probe = Probe(self.session, elements, zone.solution.number("temp"))
+        self.water_mass = probe.value('GFW("H2O")') / 1000
+        self.parameters = Parameters(survey, self.definitions)
+        self.basis = basis = Basis(
+            survey, self.definitions, solutes, list(sites), probe.formula, self.parameters.balances_electrons
+        )
+        self.fit = ActivityFit(survey, self.definitions, basis, self.water_mass)
+        self.rates = ZoneRates(
+            survey, self.definitions, basis, self.range[0] if len(set(self.range)) == 1 else None
+        )
+        self.reactions = basis.reactions([{name: 1.0} for name in survey.media])
+        self.dissolutions = basis.reactions(survey.phase_equations(self.rates.phases))
+        for reactant in rock.reactants:
+            if not (reactant.sorbed or basis.balances_electrons) and basis.moves_electrons(reactant.formula):
+                where = self.session.where(reactant.keyword, zone.number, reactant.name)
+                raise NotCovered(f"{where}: {reactant.name} gives or takes electrons, which are not balanced")
+
+    def result(self) -> Tables:
+        kinks = [celsius + KELVIN for celsius in self.definitions.llnl_temperatures()]
+        temperatures, constants = tabulated(self._constants, *self.range, kinks)
+        columns, basis = self.columns, self.basis
+        return Tables(
+            temperatures=temperatures,
+            water_mass=np.array(self.water_mass),
+            fields=columns.fields(basis),
+            components=basis.components,
+            species=species(self.survey, self.definitions, basis, columns, constants["log_k"]),
+            activities=self.fit.table(constants),
+            interactions=self.parameters.table(constants),
+            phases=Phases(
+                names=np.array(self.rates.phases, str),
+                reactions=self.dissolutions,
+                log_k=constants["phase_log_k"],
+                log_targets=constants["log_targets"],
+                columns=columns.of(phases.KEYWORD),
+                **phases.directions(self.zone),
+            ),
+            surfaces=surfaces(self.zone, columns, basis.solutes, constants["permittivity"]),
+            kinetics=self.rates.table(columns.of("KINETICS"), constants["functions"]),
+        )
+
+    def _constants(self, kelvin: float) -> Constants:
+        readings = self.survey.readings(self.rates.phases, kelvin)
+        shifted = readings.log_activities + self.fit.pressure_shifts(readings)
+        basis = self.basis.log_activities(shifted)
+        log_k = shifted - basis @ self.reactions.T
+        log_k[:, list(self.survey.media).index(ELECTRON)] = 0  # It has no component where nothing holds it.
+        return {
+            "log_k": self._steady(log_k, list(self.survey.media), readings),
+            "phase_log_k": self._steady(
+                basis @ self.dissolutions.T - readings.log_saturations, self.rates.phases, readings
+            ),
+            "log_targets": phases.log_targets(self.survey, kelvin),
+            "permittivity": readings.properties["EPS_R"][0],
+            "functions": self.rates.functions(kelvin),
+            **self.fit.coefficients(readings),
+            **self.parameters.at(readings),
+        }
+
+    def _steady(self, log_k: np.ndarray, names: list[str], readings: Readings) -> np.ndarray:
+        """Constants that the tables explain are the same in every water."""
+        for name in np.array(names)[np.ptp(log_k, axis=0) > _MISFIT]:
+            if np.ptp(readings.properties["PRESSURE"]):
+                where = self.session.where("SOLUTION", self.zone.number, "temp")
+                raise NotCovered(
+                    f"{where}: at {readings.kelvin - KELVIN:g} °C "
+                    "the pressure is that of each water's own vapour. A higher -pressure would fix it"
+                )
+            raise NotCovered(f"{self.definitions.place(name)}: the constant of {name} depends on the water")
+        return log_k[0].round(12)
