@@ -51,11 +51,10 @@ def test_a_counter_may_wrap_many_times(powercap):
     ],
 )
 def test_only_a_possible_advance_counts(powercap, monkeypatch, span, before, after, seconds, joules):
-    tree, now = powercap(package(before)), 0.0
+    tree, clock = powercap(package(before)), iter([0.0, seconds])
     (tree / "intel-rapl:0/max_energy_range_uj").write_text(str(span * 10**6))
-    monkeypatch.setattr(time, "monotonic", lambda: now)
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     (meter,) = rapl_meters(tree)
-    now = seconds
     powercap(package(after))
     if joules is None:
         with pytest.raises(UnreadableError, match=r"was reset|wrapped unseen"):

@@ -1,0 +1,109 @@
+"""The compiled solver's kinetics, against analytic solutions and PHREEQC."""
+
+import numpy as np
+import pytest
+from scipy.linalg import expm
+from scipy.special import lambertw
+
+from poet_coupling.chemistry import ExactChemistry
+from poet_coupling.chemistry.thermodynamics import tabulate
+from surrogates.speciation import Solver
+
+WATER = "SOLUTION 1; units mol/kgw; Na 0.01; Cl 0.01; K 1e-3; Br 1e-3\nEND\n"
+
+
+def rates(**programs):
+    return "RATES\n" + "".join(f"{name}\n-start\n10 {text}\n-end\n" for name, text in programs.items())
+
+
+@pytest.fixture
+def react(system_of):
+    def run(text, dt, tolerance=1e-6, **initial):
+        system = system_of(text)
+        state, fields = system.initial_states[1].copy(), system.layout.fields
+        state[[fields.index(name) for name in initial]] = list(initial.values())
+        result = Solver(tabulate(system, system.rocks[0])).react(state[np.newaxis], dt, tolerance=tolerance)
+        return dict(zip(fields, result.states[0], strict=False))
+
+    return run
+
+
+@pytest.mark.parametrize("fast", [1e-3, 1.0, 1e6])
+def test_a_stiff_decay_chain(fast, react):
+    text = WATER + rates(
+        Parent=f"SAVE {fast} * M * TIME", Daughter='SAVE 2e-3 * (TOTMOLE("K") - 1e-3) * TIME'
+    )
+    after = react(
+        text + "KINETICS 1; Parent; -formula KBr 1; -m 0.01; Daughter; -formula KBr -1; -m 1", 700.0
+    )
+    parent, daughter = expm(700 * np.array([[-fast, 0], [fast, -2e-3]])) @ [0.01, 0]
+    assert after["Parent"] == pytest.approx(parent, abs=1e-8)
+    assert after["K"] - 1e-3 == pytest.approx(daughter, rel=1e-5)
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize("dt", [300.0, 1100.0, 1e5])
+def test_monod_consumption_keeps_its_tolerance(tolerance, dt, react):
+    text = WATER + rates(Uptake='c = TOTMOLE("K") : SAVE 1e-6 * c / (5e-5 + c) * TIME')
+    after = react(text + "KINETICS 1; Uptake; -formula KBr -1; -m 1", dt, tolerance)
+    expected = 5e-5 * lambertw(20 * np.exp(20 - dt / 50)).real
+    assert 0 <= after["K"] == pytest.approx(expected, abs=tolerance * 1e-3)
+
+
+def test_growth_from_a_seed(react):
+    text = WATER + rates(Biomass="SAVE -0.01 * M * (1 - M / 1e-4) * TIME")
+    after = react(text + "KINETICS 1; Biomass; -formula KBr 1; -m 1e-10", 1400.0)
+    assert after["Biomass"] == pytest.approx(1e-4 / (1 + (1e6 - 1) * np.exp(-14)), rel=1e-5)
+
+
+def test_a_trace_keeps_decaying(react):
+    text = (
+        WATER + rates(Decay='SAVE 2e-6 * TOTMOLE("K") * TIME') + "KINETICS 1; Decay; -formula K -1 Na 1; -m 1"
+    )
+    assert react(text, 864e3, K=8e-15)["K"] == pytest.approx(8e-15 * np.exp(-1.728), rel=1e-5)
+
+
+@pytest.mark.parametrize(("area", "lifetime"), [("1", 1000), ("(M / M0)^(2 / 3)", 3000)])
+def test_a_mineral_runs_out_at_the_right_time(area, lifetime, react):
+    """A second reactant counts the time for which the first is there."""
+    text = WATER + rates(Salt=f"SAVE 1e-6 * {area} * TIME", Clock='SAVE 1e-7 * KIN("Salt") / 1e-3 * TIME')
+    after = react(text + "KINETICS 1; Salt; -formula KBr 1; -m 1e-3; Clock; -formula NaCl 1; -m 1e-3", 1e4)
+    assert after["Salt"] == 0
+    assert after["K"] == pytest.approx(2e-3, rel=1e-8)
+    assert 1e-3 - after["Clock"] == pytest.approx(1e-7 * lifetime / (2 if area == "1" else 4), rel=1e-4)
+
+
+def test_a_rate_that_cannot_be_met_fails(react):
+    text = WATER + rates(Sink="SAVE 1e-6 * TIME") + "KINETICS 1; Sink; -formula KBr -1; -m 1"
+    assert react(text, 500.0)["K"] == pytest.approx(5e-4)
+    assert np.isnan(react(text, 2000.0)["K"])
+
+
+ROCKS = {
+    "the database's rates": "KINETICS 1; Calcite; -m 2e-4; -m0 2e-4; -parms 5e3 0.67; -tol 1e-12\n"
+    "K-feldspar; -m 1; -parms 1e3 0.1; -tol 1e-12\n"
+    "Pyrite; -m 1e-3; -parms 3 0.67 0.5 -0.11; -tol 1e-12; -cvode\n"
+    "EQUILIBRIUM_PHASES 1; Goethite 0 0; O2(g) -0.7 1",
+    "redox states and alkalinity": rates(
+        Oxidation='SAVE 1e-4 * TOT("Fe(2)") * (1 + ALK * 100 + MU) * GAMMA("Ca+2") * TIME'
+    )
+    + "KINETICS 1; Oxidation; -formula O 0.5; -m 1; -tol 1e-13",
+    "a rate that makes sites": rates(Clay='SAVE 1e-7 * (1 - MOL("CaX2") * 100) * TIME')
+    + "KINETICS 1; Clay; -formula NaX 1; -m 1; -tol 1e-13\nEXCHANGE 1; X 1e-3; -equilibrate 1",
+    "a phase that runs out": rates(Acid='SAVE 2e-7 * (1 + EQUI("Calcite") * 1e3) * TIME')
+    + "KINETICS 1; Acid; -formula HCl 1; -m 1; -tol 1e-13\nEQUILIBRIUM_PHASES 1; Calcite 0 8e-4",
+}
+
+
+@pytest.mark.parametrize("name", ROCKS)
+def test_agrees_with_phreeqc_and_balances(name, system_of, mixtures):
+    waters = (
+        "SOLUTION 1; pH 7; pe 0; Ca 1; C(4) 2.5; Fe(2) 0.05\nSOLUTION 2; pH 5; Na 5; Cl 5; Fe(2) 0.2\nEND\n"
+    )
+    system = system_of(waters + ROCKS[name])
+    layout, states = system.layout, mixtures(system, 4)
+    ours = Solver(tabulate(system, system.rocks[0])).react(states, 5e3).states
+    theirs = ExactChemistry(system)(states, 5e3)[0]
+    allowed = 1e-5 * np.maximum(abs(states), abs(theirs)) + 3e-10
+    assert (abs(ours - theirs) < allowed)[:, : layout.pe].all()
+    np.testing.assert_allclose(layout.inventory(ours), layout.inventory(states), rtol=1e-12, atol=1e-15)
