@@ -73,12 +73,22 @@ class Predictor:
                 allowance.ph,
             ),
         )
+        if isinstance(self.ensemble, RoundedEnsemble):  # Members that round alike agree, however coarsely.
+            doubt = np.hypot(
+                doubt, self._rounding(self.ensemble.output_steps, mean, allowance), dtype=np.float32
+            )
         doubt[:, flagged] = np.inf
         return Prediction(mean, doubt, culprit)
 
     def average(self, columns: np.ndarray, outputs: np.ndarray, allowance: Allowance) -> np.ndarray:
         """The mean outcome of the given members, each kept within the bounds and the stock."""
         return _average(columns, outputs, self.centre, self.scale, self.bounds, _CRUMB * allowance.tightest)
+
+    def _rounding(self, steps: np.ndarray, mean: np.ndarray, allowance: Allowance) -> np.ndarray:
+        """The standard error of rounding the outputs to these steps, shaped and scaled as doubt is."""
+        errors = abs(steps * self.scale) / 12**0.5
+        worst = (errors[:-2, np.newaxis] / allowance.of_extents(mean[:-2])).max(axis=0, initial=0.0)
+        return np.array([worst, np.full_like(worst, errors[-2] / allowance.ph)])
 
     @cached_property
     def first_member(self) -> Ensemble:
