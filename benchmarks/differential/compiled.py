@@ -23,6 +23,7 @@ from benchmarks.differential.exact import RELATIVE, TRACE_MOL, starting_state
 from poet_coupling.chemistry import ChemicalSystem, ExactChemistry
 from poet_coupling.chemistry.thermodynamics import NotCovered, tabulate
 from poet_coupling.errors import InputError
+from surrogates.layout import FIRST_ELEMENT
 from surrogates.speciation import TOLERANCE, Solver
 
 ELECTRONS_MOL = 222e-12
@@ -33,7 +34,7 @@ STARTS = ("cold", "own", "neighbour")
 def history(
     problem: Problem, system: ChemicalSystem, cells: int
 ) -> list[tuple[float, np.ndarray, np.ndarray]]:
-    """For each step: its length, the states, and PHREEQC's results, which are NaN where it fails."""
+    """For each step: its length, the states, and PHREEQC's results, NaN where it fails or loses mass."""
     rng, chemistry, dissolved = (
         np.random.default_rng(problem.seed),
         ExactChemistry(system),
@@ -48,7 +49,10 @@ def history(
         states = states.copy()
         states[:, dissolved] += shares * (waters - states[:, dissolved])
         dt = problem.dt * 10 ** rng.uniform(-1, 1)
-        steps.append((dt, states, reacted := chemistry(states, dt)[0]))
+        reacted = chemistry(states, dt)[0]
+        held, kept = (system.layout.inventory(x)[:, FIRST_ELEMENT:] for x in (states, reacted))
+        reacted[~np.isclose(kept, held, rtol=1e-8, atol=TRACE_MOL).all(axis=1)] = np.nan
+        steps.append((dt, states, reacted))
         states = np.where(np.isnan(reacted), states, reacted)
     return steps
 
@@ -83,6 +87,7 @@ def compare(problem: Problem, folder: Path, cells: int) -> tuple[Counter[str], s
             starts = np.roll(cold, 1, axis=0) if name == "neighbour" else cold if name == "cold" else own
             result = solver.react(before, dt, starts)
             difference = np.nan_to_num(abs(result.states - theirs))[:, : system.layout.pe]
+            difference[:, system.layout.fields.index("Charge")] = 0  # It follows from the sorbed species.
             allowed = np.nan_to_num(allowances(solver, before, theirs), nan=1.0)[:, : system.layout.pe]
             counts[f"failed, {name}"] += int((solved & ~result.converged).sum())
             if differing := int((difference > allowed).any(axis=1).sum()):

@@ -3,12 +3,13 @@
     diffuse layer (Gouy-Chapman):  sigma = sqrt(8000 eps eps0 R T I) sinh(y / 2)
     constant capacitance:          sigma = C psi
 
-A Donnan layer is a fixed mass of water that holds the opposite of the Gouy-Chapman charge. Its molalities are
-those of the free water times exp(-z y_layer).
+A Donnan layer is water that holds the opposite of the Gouy-Chapman charge. Its molalities are
+those of the free water times exp(-z y_layer). A layer of so many Debye lengths lines a cylindrical pore of
+radius r = 2 V / area, and leaves the share (1 - thickness / r)^2 of its water free.
 """
 
 from surrogates.speciation.activity import IonicStrength
-from surrogates.speciation.programs.expressions import Value, exp, less, sqrt, where
+from surrogates.speciation.programs.expressions import Value, exp, less, minimum, sqrt, where
 from surrogates.speciation.tables import Electrostatics, Surfaces
 from surrogates.speciation.temperature import Temperature
 
@@ -29,11 +30,24 @@ def surface_charge(
     return area * scale * strength.root * (exp(potential / 2) - exp(-potential / 2)) / 2
 
 
-def layer_share(
-    surfaces: Surfaces, k: int, charge: float, potential: Value, layer_potential: Value, log_water: Value
-) -> Value:
-    """The moles of a species in a Donnan layer, for each mole in the free water."""
-    share = surfaces.layer_water[k] * exp(-log_water - charge * layer_potential)
-    if surfaces.models[k] == Electrostatics.DONNAN_OF_COUNTER_IONS:
-        return where(less(0.0, charge * potential), 0.0, share)
-    return share
+def layer_waters(
+    surfaces: Surfaces, temperature: Temperature, strength: IonicStrength, water: Value
+) -> list[Value]:
+    """The kg in each surface's Donnan layer, beside this much free water."""
+    if not surfaces.debye_lengths:
+        return (1000 * surfaces.thickness * surfaces.areas).tolist()
+    energy, area = _GAS_CONSTANT * temperature.kelvin, surfaces.areas.sum()
+    debye = sqrt(_VACUUM_PERMITTIVITY * temperature.at(surfaces.permittivity) * energy / 2000) / _FARADAY
+    thickness, core = float(surfaces.debye_lengths) * debye / strength.root, 0.002 / area * water
+    radius = thickness + core / 2 + sqrt(core * (thickness + core / 4))
+    limit = float(surfaces.largest_share / (1 - surfaces.largest_share))
+    layers = minimum(500 * area * radius - water, limit * water)
+    return [own / area * layers for own in surfaces.areas]
+
+
+def enrichment(model: int, charge: float, potential: Value, layer_potential: Value) -> Value:
+    """A species' molality in a Donnan layer, over that in the free water."""
+    factor = exp(-charge * layer_potential)
+    if model == Electrostatics.DONNAN_OF_COUNTER_IONS:
+        return where(less(0.0, charge * potential), 0.0, factor)
+    return factor

@@ -65,9 +65,10 @@ class FirstGuess:
         ph, pe = (where(self.cold_starts, neutral, given[name]) for name, neutral in _NEUTRAL.items())
         ph = clip(ph, -1.0, 15.0)
         tables = equilibrium.tables
-        water = (
-            inventory.totals[equilibrium.water] * float(tables.water_mass) - tables.surfaces.layer_water.sum()
+        in_layers = total(
+            inventory.state[column] for column in tables.surfaces.layer_water_columns if column >= 0
         )
+        water = (inventory.totals[equilibrium.water] - in_layers) * float(tables.water_mass)
         molalities = {c: self._target(c) / water for c in self.elements}
         guesses = {
             Block.PROTON: -np.log(10) * ph,

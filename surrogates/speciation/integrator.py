@@ -9,6 +9,10 @@ f(y) - J d:
     d3 = h phi_1 (f + D(d2))
     step = h phi_1 f + h phi_3 (16 D(d2) - 2 D(d3)) + error,    error = h phi_4 (12 D(d3) - 48 D(d2))
 
+A rate that stops at saturation has no defect beyond it, however far a step overshoots. Its slope shows that,
+so a second estimate of the error is (J(y + d3) - J) d3 - 2 D(d3), which vanishes for a parabola, over 6 / h +
+|J_kk|.
+
 Each f needs an equilibrium. So a lane that has converged takes one stage here, and goes back to Newton's
 iteration with new totals. Lanes differ in stage and in h.
 """
@@ -35,6 +39,7 @@ from surrogates.speciation.step_control import StepControl
 MOST_STEPS = 3000
 
 _STAGES = 3
+_KINK_DIVISOR = 6.0  # For a smooth rate, the second estimate then stays under the first.
 _LINEAR = 0.7  # Up to this change of a logarithm, the next equilibrium is foretold linearly.
 
 
@@ -67,7 +72,7 @@ class Integrator:
     def advance(self, program: Program, is_due: Value) -> Value:
         """Take a stage in the lanes that are due. Returns the condition that a lane has failed."""
         at = [held(is_due * equal(self._stage, number)) for number in range(_STAGES)]
-        length, points, step, error = self._stages(program, at)
+        length, points, step, errors = self._stages(program, at)
 
         def largest(value: Value) -> Value:
             seen = maximum(before := self._variable(0.0), value)
@@ -75,7 +80,7 @@ class Integrator:
             return seen
 
         control = StepControl(self._newton, self._rates, self._tolerance, largest)
-        stands, factor = control.judge_step([*self.amounts], step, error)
+        stands, factor = control.judge_step([*self.amounts], step, errors)
         target = [
             where(at[-1], where(less(amount, y), amount, y), point)
             for amount, y, point in zip(self.amounts, step, points, strict=True)
@@ -99,8 +104,8 @@ class Integrator:
 
     def _stages(
         self, program: Program, at: list[Value]
-    ) -> tuple[Value, list[Value], list[Value], list[Value]]:
-        """The step's length, and the next point to solve at. After the last stage, the step and its error."""
+    ) -> tuple[Value, list[Value], list[Value], list[list[Value]]]:
+        """The step's length and the next point to solve at. After the last stage, the step and its errors."""
         rates = self._rates
         slopes = [
             {j: self._kept(program, at[0], slope) for j, slope in row.items()} for row in rates.jacobian
@@ -111,12 +116,14 @@ class Integrator:
         length = where(
             at[0], where(less(self.remaining * growth, 1.05), self.remaining, 1 / growth), self._length
         )
-        vector = []
-        for rate, row in zip(rates.values, slopes, strict=True):
-            linear = self._kept(program, at[0], rate) + dot(
-                row.values(), [self._displacements[j] for j in row]
+        vector, kinks = [], []
+        for k, (rate, first, last) in enumerate(zip(rates.values, slopes, rates.jacobian, strict=True)):
+            rise, last_rise = (
+                held(dot(row.values(), [self._displacements[j] for j in row])) for row in (first, last)
             )
-            vector.append(length * where(at[0], rate, rate - linear))
+            defect = held(rate - self._kept(program, at[0], rate) - rise)
+            vector.append(length * where(at[0], rate, defect))
+            kinks.append((last_rise - rise - 2 * defect) / (_KINK_DIVISOR / length + abs(first.get(k, 0.0))))
         phi = PhiFunctions(
             {k: {j: length * slope for j, slope in row.items()} for k, row in enumerate(slopes)}, vector
         )
@@ -129,7 +136,7 @@ class Integrator:
             estimate = self._kept(program, at[1], -48 * fourth) + 12 * fourth
             step.append(held(linear + self._kept(program, at[1], 16 * third) - 2 * third + estimate))
             error.append(held(estimate + self._kept(program, at[0], tail)))
-        return length, points, step, error
+        return length, points, step, [error, kinks]
 
     def _move(self, program: Program, is_due: Value, displacements: list[Value], is_accepted: Value) -> None:
         """Give the lanes that are due their next totals, and a first guess of that equilibrium."""

@@ -77,9 +77,9 @@ def _sorbed(newton: Newton) -> dict[int, Value]:
     amounts |= {
         species.columns[s]: (equilibrium.moles[s], has(species.reactions[s])) for s in equilibrium.sorbed
     }
-    for k in np.flatnonzero(surfaces.layer_water).tolist():
+    for k in np.flatnonzero(surfaces.layer_water_columns >= 0).tolist():
         amounts[surfaces.layer_water_columns[k]] = (
-            surfaces.layer_water[k] / equilibrium.tables.water_mass,
+            equilibrium.layer_waters[k] / float(equilibrium.tables.water_mass),
             1.0,
         )
         for solute in np.flatnonzero(surfaces.layer_columns[k] >= 0):

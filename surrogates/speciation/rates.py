@@ -65,26 +65,25 @@ class Rates:
         self.releases = equilibrium.tables.fields.components[table.columns]
         """Reactants by components."""
         self.responses = [newton.response(totals) for totals in self.releases]
+        differences = [held(m - y) for m, y in zip(amounts, reacted, strict=True)]
+        seeds: dict[Node, Gradient] = {
+            d.node: {k: -1.0} for k, d in enumerate(differences) if isinstance(d, Expression)
+        }
         # One that runs out within a step keeps a trace, so that its rate stays smooth to the step's end.
         left = [
-            maximum(m - y, where(less(0.0, m), FLOOR, 0.0)) for m, y in zip(amounts, reacted, strict=True)
+            maximum(d, where(less(0.0, m), FLOOR, 0.0)) for d, m in zip(differences, amounts, strict=True)
         ]
-        seeds: dict[Node, Gradient] = {}
         inputs: list[Value] = []
         for place, (quantity, _) in enumerate(table.tape.inputs):
             subject = int(table.subjects[place])
-            slopes: Gradient
-            is_present: Value
             if quantity == Quantity.KINETIC_MOLES:
-                value, slopes, is_present = left[subject], {subject: -1.0}, 1.0
-            else:
-                exact, is_present = self._quantity(quantity, place, subject)
-                (value,) = newton.final([exact])
-                slopes = {
-                    k: newton.changes([exact], response)[0] for k, response in enumerate(self.responses)
-                }
+                inputs.append(left[subject])
+                continue
+            exact, is_present = self._quantity(quantity, place, subject)
+            (value,) = newton.final([exact])
             if isinstance(value, Expression):
-                seeds[value.node] = {k: held(slope) for k, slope in slopes.items()}
+                slopes = (held(newton.changes([exact], response)[0]) for response in self.responses)
+                seeds[value.node] = dict(enumerate(slopes))
                 value = of_node(value.node)
             inputs.append(where(is_present, value, _WHEN_ABSENT.get(quantity, 0.0)))
         rates, self.are_void = replay(table.tape, inputs)

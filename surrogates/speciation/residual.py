@@ -161,10 +161,13 @@ class Equilibrium:
         self._by_charge: dict[float, list[int]] = defaultdict(list)
         for s in self.dissolved:
             self._by_charge[species.charges[s]].append(s)
+        self.layer_waters = electrostatics.layer_waters(
+            tables.surfaces, self.temperature, self.strength, exp(self.log_water)
+        )
         self._shares = {
-            (k, z): electrostatics.layer_share(
-                tables.surfaces, k, z, self._potentials[k].value, layer.value, self.log_water
-            )
+            (k, z): self.layer_waters[k]
+            * exp(-self.log_water)
+            * electrostatics.enrichment(tables.surfaces.models[k], z, self._potentials[k].value, layer.value)
             for k, layer in self._layers.items()
             for z in self._by_charge
         }
@@ -173,7 +176,7 @@ class Equilibrium:
         tables = self.tables
         self.held = [held(self.in_cell(weights)) for weights in tables.species.balances.T]
         """The moles of each component in all species."""
-        self.held[self.water] += (exp(self.log_water) + tables.surfaces.layer_water.sum()) / tables.water_mass
+        self.held[self.water] += (exp(self.log_water) + total(self.layer_waters)) / tables.water_mass
         for c, releases in enumerate(self.inventory.releases.T):
             self.unknowns[c].residual = self.held[c] - self.inventory.floored[c] - dot(releases, self.extents)
         if tables.components.holds_pe:

@@ -73,11 +73,14 @@ class StepControl:
         ):
             self._amounts.append((effects, self._weight(inventory.state[column] - extent)))
 
-    def judge_step(self, amounts: list[Value], step: list[Value], error: list[Value]) -> tuple[Value, Value]:
+    def judge_step(
+        self, amounts: list[Value], step: list[Value], errors: list[list[Value]]
+    ) -> tuple[Value, Value]:
         """The condition that a step stands, and the factor on its length."""
         excess = [maximum(y - amount, 0.0) for y, amount in zip(step, amounts, strict=True)]
-        own = (abs(e) * self._weight(maximum(m, m - y)) for e, m, y in zip(error, amounts, step, strict=True))
-        error_size, excess_size = maximum(self._size(error), *own), self._size(excess)
+        weights = [self._weight(maximum(m, m - y)) for m, y in zip(amounts, step, strict=True)]
+        own = (abs(e) * weight for error in errors for e, weight in zip(error, weights, strict=True))
+        error_size, excess_size = maximum(*map(self._size, errors), *own), self._size(excess)
         factor = clip(_SAFETY * exp(-log(error_size) / _ORDER), _SHRINK, _GROW)
         aims = (
             where(over, (amount + over / (2 * excess_size)) / y, 1.0)

@@ -179,8 +179,11 @@ class Surfaces:
     """m2"""
     capacitances: np.ndarray
     """F/m2"""
-    layer_water: np.ndarray
-    """kg"""
+    thickness: np.ndarray
+    """Of all Donnan layers, in m, unless it is given in Debye lengths."""
+    debye_lengths: np.ndarray
+    largest_share: np.ndarray
+    """Of all the water, that layers of so many Debye lengths may hold."""
     layer_columns: np.ndarray
     """Surfaces by solutes: the column for what is dissolved in a Donnan layer."""
     layer_water_columns: np.ndarray

@@ -17,9 +17,6 @@ def check_reactants(session: Session, zone: Zone) -> None:
     for options in zone.of("SURFACE", ""):
         models = {
             ("cd_music", "uses the CD-MUSIC model"): options.word("type") == _CD_MUSIC,
-            ("donnan", "has a Donnan layer whose thickness is in Debye lengths"): options.number(
-                "debye_lengths"
-            ),
             ("donnan", "has a Donnan layer with -correct_D"): options.word("correct_D") == "1",
         }
         for option, reason in (model for model, is_used in models.items() if is_used):

@@ -12,11 +12,11 @@ _MODELS = {"2": Electrostatics.DIFFUSE_LAYER, "4": Electrostatics.CONSTANT_CAPAC
 
 
 def surfaces(zone: Zone, columns: Columns, solutes: Sequence[str], permittivity: np.ndarray) -> Surfaces:
-    parts, model, thickness = _charged(zone), Electrostatics.DIFFUSE_LAYER, 0.0
+    parts, model, layer = _charged(zone), Electrostatics.DIFFUSE_LAYER, np.zeros(3)
     for options in zone.of("SURFACE", "") if parts else ():
         model = _MODELS[options.word("type")]
         if options.number("dl_type"):
-            thickness = options.number("thickness")
+            layer = np.array([options.number(name) for name in ("thickness", "debye_lengths", "DDL_limit")])
             is_selective = options.number("only_counter_ions")
             model = Electrostatics.DONNAN_OF_COUNTER_IONS if is_selective else Electrostatics.DONNAN
     areas = np.array([part.number("specific_area") * part.number("grams") for part in parts])
@@ -25,7 +25,9 @@ def surfaces(zone: Zone, columns: Columns, solutes: Sequence[str], permittivity:
         models=np.full(len(parts), model),
         areas=areas,
         capacitances=np.array([part.number("capacitance0") for part in parts]),
-        layer_water=1000 * thickness * areas,
+        thickness=layer[0],
+        debye_lengths=layer[1],
+        largest_share=layer[2],
         layer_columns=np.array(layers, int).reshape(len(parts), len(solutes)),
         layer_water_columns=np.array([columns.sorbed(f"{part.name}_layer_H2O") for part in parts], int),
         permittivity=permittivity,

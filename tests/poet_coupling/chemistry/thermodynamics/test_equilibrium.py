@@ -56,7 +56,13 @@ CASES = {
     ),
     **{
         f"surface {model}": (FRESH + SURFACE.format(model), "phreeqc.dat")
-        for model in ("-no_edl", "-ccm 1.1", "-donnan 1e-9", "-donnan 1e-9; -only_counter_ions")
+        for model in (
+            "-no_edl",
+            "-ccm 1.1",
+            "-donnan 1e-9",
+            "-donnan debye_lengths 2",
+            "-donnan 1e-9; -only_counter_ions",
+        )
     },
     "B-dot": (
         WATERS.format("temp 150").replace("pe 15", "pe 4") + "EQUILIBRIUM_PHASES 1; CO2(g) 0 1; Calcite 0 1",
@@ -94,7 +100,7 @@ def test_agrees_with_phreeqc_and_balances(name, system_of, mixtures):
 @pytest.mark.parametrize("seed", range(len(DATABASES), 2 * len(DATABASES)))
 def test_random_problems_in_every_database(seed, tmp_path):
     counts, remark = compare(random_problem(seed), tmp_path, cells=3)
-    assert counts["states"] or "Debye lengths" in remark, remark
+    assert counts["states"], remark
     assert not any(counts[f"{outcome}, {start}"] for outcome in ("wrong", "failed") for start in STARTS), (
         remark
     )
@@ -179,7 +185,10 @@ def test_tables_can_be_stored_without_python_objects(system_of, mixtures):
 @pytest.mark.parametrize(
     ("rock", "named"),
     [
-        ("SURFACE 3; -equilibrate 1; Hfo_w 1e-3 600 1\n-donnan debye_lengths 2", "line 7: .*Debye lengths"),
+        (
+            "SURFACE 3; -equilibrate 1; Hfo_w 1e-3 600 1; -donnan\nSOLUTION_SPECIES; K+ = K+; log_k 0; -erm_ddl 2",
+            "line 7: K. is enriched",
+        ),
         (
             "KINETICS 3; Odd; -formula NaCl\nRATES; Odd; -start; 10 SAVE SC * 1e-15 * TIME; -end",
             "line 7: .*SC",

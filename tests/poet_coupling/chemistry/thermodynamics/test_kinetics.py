@@ -73,6 +73,16 @@ def test_a_mineral_runs_out_at_the_right_time(area, lifetime, react):
     assert 1e-3 - after["Clock"] == pytest.approx(1e-7 * lifetime / (2 if area == "1" else 4), rel=1e-4)
 
 
+@pytest.mark.parametrize("dt", [1e2, 1e4, 1e8])
+def test_a_rate_that_only_dissolves_stops_at_saturation(dt, react):
+    water = "SOLUTION 1; units mol/kgw; Ca 0.01; S(6) 0.01\nEND\n"
+    text = water + rates(
+        Gypsum='IF SR("Gypsum") < 1 THEN SAVE 0.01 * (1 - SR("Gypsum")^3) * TIME ELSE SAVE 0'
+    )
+    saturated = react(water + "EQUILIBRIUM_PHASES 1; Gypsum 0 1", 0.0)["Ca"]
+    assert react(text + "KINETICS 1; Gypsum; -m 1", dt)["Ca"] == pytest.approx(saturated, rel=1e-6)
+
+
 def test_a_rate_that_cannot_be_met_fails(react):
     text = WATER + rates(Sink="SAVE 1e-6 * TIME") + "KINETICS 1; Sink; -formula KBr -1; -m 1"
     assert react(text, 500.0)["K"] == pytest.approx(5e-4)
