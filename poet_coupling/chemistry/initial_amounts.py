@@ -16,10 +16,13 @@ def initial_amounts(session: Session, module: Module, number: int, held: Assembl
     unknown = np.isnan(amounts)
     if not unknown.any():
         return amounts
-    module.fill(number, SPARE)
-    module.tell(f"DELETE\n-kinetics {SPARE[0]}\n-equilibrium_phases {SPARE[0]}")
     report = [reactant.expression for reactant in held.reactants if reactant.initial is None]
-    if not len(rows := module.run(SPARE, "", 0.0, report, tight=False)):
+    for tight in (True, False):
+        module.fill(number, SPARE)
+        module.tell(f"DELETE\n-kinetics {SPARE[0]}\n-equilibrium_phases {SPARE[0]}")
+        if len(rows := module.run(SPARE, "", 0.0, report, tight)):
+            break
+    else:
         raise InputError(
             f"{session.where('SOLUTION', number)}: PHREEQC cannot equilibrate the water of zone {number} "
             f"with its sites: {module.last_error.rstrip('.')}. Check their amounts, or try KNOBS."

@@ -23,7 +23,7 @@ from surrogates.layout import CHARGE, FIRST_ELEMENT, Layout
 
 __all__ = ["ChemicalSystem", "Rock"]
 
-_SLOTS_IN_ALL = 4096  # At some 5 kB each.
+_FIELDS_IN_SLOTS = 100_000  # PHREEQC takes some 300 bytes for each, so all slots take 30 MB.
 _FEWEST_SLOTS = 16
 
 
@@ -50,6 +50,7 @@ class ChemicalSystem:
         cells = {number: waters.numbered_cell(session, number, number in zones) for number in numbers}
         if mixing:
             waters.refuse_other_conditions(session, cells, zones)
+            waters.refuse_pe_as_a_setting(session, cells)
         self.zones = {number: cells[number] for number in zones}
         reads = constants_read(session, list(self.zones.values()))
         self.module = module = Module(session, numbers)
@@ -64,7 +65,7 @@ class ChemicalSystem:
         self.species_count = len(species) + len(reactants)
         self.layout = _layout(module.solutes, reactants, [columns[n] for n in firsts], species)
         self.rocks = [Rock(n, columns[n], held[n], waters.kilograms(cells[n]), self.layout) for n in firsts]
-        each = max(_SLOTS_IN_ALL // len(firsts), _FEWEST_SLOTS)
+        each = max(_FIELDS_IN_SLOTS // self.layout.width // len(firsts), _FEWEST_SLOTS)
         self.slots = [
             Slots(module, rock, range(i * each, (i + 1) * each)) for i, rock in enumerate(self.rocks)
         ]

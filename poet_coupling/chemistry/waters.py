@@ -9,6 +9,7 @@ from poet_coupling.errors import InputError
 _NEARLY_A_KILOGRAM = 9e-4  # Reactions in the input make or use this much water, and amounts stay PHREEQC's.
 _SAME_TEMPERATURE_K = 0.01
 _SAME_PRESSURE = 1e-3
+_TRACE_MOL = 1e-12
 
 
 def numbered_cell(session: Session, number: int, is_zone: bool) -> Zone:
@@ -62,3 +63,21 @@ def refuse_other_conditions(session: Session, cells: Mapping[int, Zone], zones: 
                 f"atm and zone {first} one of {cells[first].solution.number('pressure'):g} atm, but a cell "
                 "keeps its zone's pressure. Give the solution the -pressure of the zone that it enters."
             )
+
+
+def refuse_pe_as_a_setting(session: Session, cells: Mapping[int, Zone]) -> None:
+    """Under PITZER without -redox, pe is a setting of each water, which would not move with it."""
+    script = (*session.database_blocks, *session.script_blocks)
+    pitzer = [statement for block in script if block.keyword == "PITZER" for statement in block.statements]
+    switches = ["".join(line.words[1:2]).lower() for line in pitzer if line.option(("redox", "pe"))]
+    has_redox = bool(switches) and not switches[-1].startswith("f")
+    if not pitzer or has_redox or len({cell.solution.number("pe") for cell in cells.values()}) == 1:
+        return
+    for number, cell in cells.items():
+        for state in ("H(0)", "O(0)"):
+            if cell.solution.table("totals").get(state, 0.0) > _TRACE_MOL:
+                raise InputError(
+                    f"{session.where('SOLUTION', number, 'pe')}: SOLUTION {number} holds {state}, but under "
+                    "PITZER electrons are not balanced, and pe does not move with the water. Add PITZER "
+                    "with -redox true, or give all waters the same pe."
+                )
