@@ -186,7 +186,8 @@ def test_tables_can_be_stored_without_python_objects(system_of, mixtures):
     ("rock", "named"),
     [
         (
-            "SURFACE 3; -equilibrate 1; Hfo_w 1e-3 600 1; -donnan\nSOLUTION_SPECIES; K+ = K+; log_k 0; -erm_ddl 2",
+            "SURFACE 3; -equilibrate 1; Hfo_w 1e-3 600 1; -donnan\n"
+            "SOLUTION_SPECIES; K+ = K+; log_k 0; -erm_ddl 2",
             "line 7: K. is enriched",
         ),
         (
