@@ -51,10 +51,11 @@ def test_a_counter_may_wrap_many_times(powercap):
     ],
 )
 def test_only_a_possible_advance_counts(powercap, monkeypatch, span, before, after, seconds, joules):
-    tree, clock = powercap(package(before)), iter([0.0, seconds])
+    tree, now = powercap(package(before)), 0.0
     (tree / "intel-rapl:0/max_energy_range_uj").write_text(str(span * 10**6))
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(time, "monotonic", lambda: now)
     (meter,) = rapl_meters(tree)
+    now = seconds
     powercap(package(after))
     if joules is None:
         with pytest.raises(UnreadableError, match=r"was reset|wrapped unseen"):
