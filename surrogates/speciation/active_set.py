@@ -11,6 +11,8 @@ repeats. Phases that depend on one another, such as polymorphs, make S singular.
 diagonal then moves a great deal from one to the other, until one of them is used up.
 """
 
+import numpy as np
+
 from surrogates.speciation.jacobian import Jacobian
 from surrogates.speciation.programs.assembly import Program
 from surrogates.speciation.programs.elimination import Elimination, Vector
@@ -43,7 +45,13 @@ class ActiveSet:
         self._possible = [
             inventory.has(abs(table.reactions[p]) + abs(inventory.releases[p])) for p in range(len(numbers))
         ]
+        # Ice answers only to the activity of water, which stands still while the coupled unknowns lag.
+        solutes = np.delete(table.reactions[: len(numbers)], equilibrium.water, axis=1)
+        for p in np.flatnonzero(~solutes.any(axis=1)):
+            self._possible[p] *= jacobian.is_coupled
         self._is_free = [free * possible for free, possible in zip(self._free, self._possible, strict=True)]
+        self.keep_equalities = all_of(*(self._is_free[p] for p in np.flatnonzero(table.must_saturate)))
+        """The condition that each phase that must be saturated is."""
         self._matrix = matrix = jacobian.elimination.remainder
         self._factors = Elimination(matrix, [numbers], self._invert)
         bounds = [

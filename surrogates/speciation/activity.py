@@ -59,9 +59,24 @@ def hold(tables: Tables, moles: dict[int, Value], log_activities: list[Value]) -
 
 
 def pressure_shifts(tables: Tables, temperature: Temperature, strength: IonicStrength) -> list[Value]:
-    table, at = tables.activities, temperature.at
+    table = tables.activities
+    coefficients = table.volume_slope, table.volume_size, table.volume_power
+    return _volume_terms(tables, temperature, strength, *coefficients)
+
+
+def molar_volumes(tables: Tables, temperature: Temperature, strength: IonicStrength) -> list[Value]:
+    """In L/mol, for a rate that needs the volume of the solution."""
+    dilute, *coefficients = tables.kinetics.volumes.swapaxes(0, 1)
+    excesses = _volume_terms(tables, temperature, strength, *coefficients)
+    return [temperature.at(own) + excess for own, excess in zip(dilute.T, excesses, strict=True)]
+
+
+def _volume_terms(
+    tables: Tables, temperature: Temperature, strength: IonicStrength, *coefficients: np.ndarray
+) -> list[Value]:
+    (slope, size, power), at = coefficients, temperature.at
     return [
-        at(table.volume_slope[:, s]) * strength.debye_hueckel(at(table.volume_size[:, s]))
-        + at(table.volume_power[:, s]) * exp(exponent * strength.logarithm)
-        for s, exponent in enumerate(table.volume_exponents.tolist())
+        at(slope[:, s]) * strength.debye_hueckel(at(size[:, s]))
+        + at(power[:, s]) * exp(exponent * strength.logarithm)
+        for s, exponent in enumerate(tables.activities.volume_exponents.tolist())
     ]

@@ -100,7 +100,8 @@ class Integrator:
             ),
         ]
         program.assignments += [(variable, where(is_due, value, variable)) for variable, value in changes]
-        return at[0] * any_of(self._rates.are_void, less(MOST_STEPS, self._attempts))
+        is_stuck = at[0] * any_of(self._rates.are_void, less(MOST_STEPS, self._attempts))
+        return any_of(is_stuck, (at[0] + is_accepted) * control.redissolves(length))
 
     def _stages(
         self, program: Program, at: list[Value]

@@ -15,6 +15,7 @@ from surrogates.speciation.programs.derivatives import gradients
 from surrogates.speciation.programs.elimination import Elimination, Vector
 from surrogates.speciation.programs.expressions import Value, exp, held, less, where
 from surrogates.speciation.residual import Block, Equilibrium
+from surrogates.speciation.tables import Medium
 
 COUPLED = (Block.GAMMA, Block.STRENGTH, Block.WATER_MASS, Block.WATER_ACTIVITY)
 REDOX_NOISE = 2e-13
@@ -29,7 +30,10 @@ class Jacobian:
 
     def __init__(self, equilibrium: Equilibrium, is_coupled: Value) -> None:
         self._unknowns = unknowns = equilibrium.unknowns
-        self._is_coupled, self._water = is_coupled, exp(equilibrium.log_water)
+        self.is_coupled, self._water = is_coupled, exp(equilibrium.log_water)
+        species = equilibrium.tables.species
+        exchanged = species.balances[species.media == Medium.EXCHANGER].any(axis=0)
+        self._exchanged = {c for c in equilibrium.inventory.matter if exchanged[c]}
         self.variables = [unknown.value for unknown in unknowns] + equilibrium.extents
         self.phases = list(range(len(unknowns), len(self.variables)))
         residuals = [unknown.residual for unknown in unknowns] + equilibrium.excesses
@@ -47,13 +51,15 @@ class Jacobian:
     def _invert(self, j: int, pivot: Value) -> Value:
         block = self._unknowns[j].block
         if block in COUPLED:
-            return where(self._is_coupled, 1 / pivot, 0.0)
+            return where(self.is_coupled, 1 / pivot, 0.0)
         if block == Block.REDOX:
             return 1 / (pivot + 5 * _ROUNDING * self.diagonal[j] + _LEAST_REDOX_BUFFER * self._water)
         return 1 / (pivot + _ROUNDING * self.diagonal[j])
 
     def _screen(self, j: int, imbalance: Value) -> Value:
-        if j in self.phases or self._unknowns[j].block != Block.REDOX:
+        """Rounding alone must not move pe, nor the ions of an exchanger that stands in pure water."""
+        is_redox = j not in self.phases and self._unknowns[j].block == Block.REDOX
+        if not (is_redox or j in self._exchanged):
             return imbalance
-        noise = REDOX_NOISE * self._water + 5 * _ROUNDING * self.diagonal[j]
+        noise = is_redox * REDOX_NOISE * self._water + 5 * _ROUNDING * self.diagonal[j]
         return where(less(abs(imbalance), noise), 0.0, imbalance)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from surrogates.speciation.activity import molar_volumes
 from surrogates.speciation.inventory import FLOOR
 from surrogates.speciation.newton import Newton
 from surrogates.speciation.programs import expressions
@@ -26,6 +27,7 @@ from surrogates.speciation.programs.expressions import (
     less,
     maximum,
     of_node,
+    total,
     where,
 )
 from surrogates.speciation.tape import ABSENT, Operation, Quantity, Tape
@@ -109,11 +111,16 @@ class Rates:
                 return initial - equilibrium.extents[subject], 1.0
             case Quantity.TOTAL | Quantity.ALKALINITY:
                 shared = tables.species.balances[weights != 0].all(axis=0) if weights.any() else weights[:0]
-                return equilibrium.in_solution(weights) * per_kg, has(shared) if shared.size else 1.0
+                moles = equilibrium.in_solution(weights) + equilibrium.on_sites(weights)
+                return moles * per_kg, has(shared) if shared.size else 1.0
             case Quantity.CHARGE:
                 return equilibrium.in_solution(tables.species.charges), 1.0
             case Quantity.WATER:
                 return exp(equilibrium.log_water), 1.0
+            case Quantity.SOLUTION_VOLUME:
+                volumes = molar_volumes(tables, equilibrium.temperature, equilibrium.strength)
+                water = equilibrium.temperature.at(tables.kinetics.functions[:, place]) / per_kg
+                return water + total(volumes[s] * equilibrium.moles[s] for s in equilibrium.dissolved), 1.0
             case Quantity.IONIC_STRENGTH:
                 return equilibrium.strength.value, 1.0
             case Quantity.TEMPERATURE:

@@ -29,6 +29,7 @@ from surrogates.speciation.programs.expressions import (
     Expression,
     Graph,
     Value,
+    any_of,
     dot,
     exp,
     held,
@@ -115,6 +116,9 @@ class Equilibrium:
         """A weighted sum of the moles of the species in the free water."""
         return self._sum(weights, self.dissolved)
 
+    def on_sites(self, weights: np.ndarray) -> Value:
+        return self._sum(weights, self.sorbed)
+
     def in_layer(self, k: int, weights: np.ndarray) -> Value:
         return total(self._shares[k, z] * self._sum(weights, group) for z, group in self._by_charge.items())
 
@@ -122,7 +126,7 @@ class Equilibrium:
         """The same for all species: in the free water, in Donnan layers and on sites."""
         if not self._layers:
             return self._sum(weights, self.dissolved + self.sorbed)
-        return self._sum(weights, self.sorbed) + total(
+        return self.on_sites(weights) + total(
             held(1 + total(self._shares[k, z] for k in self._layers)) * self._sum(weights, group)
             for z, group in self._by_charge.items()
         )
@@ -192,6 +196,9 @@ class Equilibrium:
         )
         self.is_valid = activity.hold(self.tables, self.moles, self.log_activities)
         """The condition that the activity model holds."""
+        if len(isotopes := self.tables.species.reactions[self.tables.activities.is_water_like]):
+            # The molar mass of water is another where a cell has none of its isotopes.
+            self.is_valid *= any_of(*map(self.inventory.has, isotopes))
         if self.tables.activities.model == ActivityModel.ION_ASSOCIATION:
             raoult = held(1 - _RAOULT_SLOPE * self.in_solution(np.ones(len(charges))) * exp(-self.log_water))
             self.is_valid *= less(_LEAST_WATER_ACTIVITY, raoult)
@@ -211,6 +218,6 @@ class Equilibrium:
             charge = electrostatics.surface_charge(
                 surfaces, k, unknown.value, self.temperature, self.strength
             )
-            unknown.residual = charge - self._sum(species.charges * (species.surfaces == k), self.sorbed)
+            unknown.residual = charge - self.on_sites(species.charges * (species.surfaces == k))
             if k in self._layers:
                 self._layers[k].residual = -charge - self.in_layer(k, species.charges)

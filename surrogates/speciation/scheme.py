@@ -124,7 +124,7 @@ def assemble(tables: Tables, with_species: bool) -> tuple[Assembly, Rows, bool]:
             is_running - ends,
             is_running - converges,
             converges - ends,
-            has_converged + ends * equilibrium.is_valid,
+            has_converged + ends * equilibrium.is_valid * newton.phases.keep_equalities,
             work + is_running,
         ],
     )

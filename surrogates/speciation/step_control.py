@@ -8,6 +8,9 @@ protons. The next length is
 
 A step that would use more of a reactant than there is, by more than the tolerance allows, is aimed again at
 the moment when it runs out. One that would leave less than nothing of an element is cut short.
+
+Each equilibrium is that of the call's first amounts, so it may dissolve what has precipitated earlier in the
+call. A cell fails where a phase that may only precipitate would do so.
 """
 
 from collections.abc import Callable
@@ -19,6 +22,7 @@ from surrogates.speciation.jacobian import REDOX_NOISE
 from surrogates.speciation.newton import Newton
 from surrogates.speciation.programs.expressions import (
     Value,
+    any_of,
     clip,
     dot,
     exp,
@@ -52,6 +56,7 @@ class StepControl:
         equilibrium, tables = newton.equilibrium, newton.equilibrium.tables
         self._inventory = inventory = equilibrium.inventory
         dissolving = [[response[j] for response in rates.responses] for j in newton.jacobian.phases]
+        self._equilibrium, self._dissolving, self._extents = equilibrium, dissolving, newton.phases.extents
         self._amounts: list[tuple[list[Value], Value]] = []
         """What a mole of each reactant does to an amount, and the weight of that amount's error."""
         for c, role in enumerate(tables.components.roles.tolist()):
@@ -102,6 +107,24 @@ class StepControl:
         return held(is_sound * less(share, 1.0)), where(
             is_sound, clip(0.9 / maximum(share, 1.0), _SHRINK, _RETREAT), _RETREAT
         )
+
+    def redissolves(self, length: Value) -> Value:
+        """The condition that a phase that may only precipitate has given some back, or is about to."""
+        inventory, rates = self._inventory, self._rates
+        trend = [
+            rate / (1 / length + abs(slopes.get(k, 0.0)))
+            for k, (rate, slopes) in enumerate(zip(rates.values, rates.jacobian, strict=True))
+        ]
+        conditions = []
+        for p in np.flatnonzero(~self._equilibrium.tables.phases.may_dissolve):
+            formed = -self._extents[p]
+            loss = maximum(self._largest(formed) - formed, minimum(formed, dot(self._dissolving[p], trend)))
+            conditions += [
+                less(1.0, loss * abs(inventory.releases[p, c]) * self._weight(self._equilibrium.held[c]))
+                for c in [*inventory.matter, self._equilibrium.water]
+                if inventory.releases[p, c]
+            ]
+        return any_of(*conditions)
 
     def _weight(self, amount: Value, noise: float = 0.0) -> Value:
         return 1 / (self._tolerance * (self._largest(amount) + LEAST_AMOUNT) + noise)

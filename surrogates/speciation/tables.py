@@ -168,6 +168,8 @@ class Phases:
     columns: np.ndarray
     may_dissolve: np.ndarray
     may_precipitate: np.ndarray
+    must_saturate: np.ndarray
+    """A cell in which such a phase cannot reach its target has no solution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +202,10 @@ class Kinetics:
     weights: np.ndarray
     """Inputs by species: what each counts for in an input that is a sum of molalities."""
     functions: np.ndarray
-    """By temperature: each input that depends on nothing else."""
+    """By temperature: each input that depends on nothing else. For the solution's volume, water's L/kg."""
+    volumes: np.ndarray
+    """By temperature, if an input needs them: the molar volumes in L/mol, shaped (4, species). Its rows
+    are the volume in pure water, and the slope, size and power of `activity.py`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ import numpy as np
 from poet_coupling.chemistry.thermodynamics.basis import Basis
 from poet_coupling.chemistry.thermodynamics.coverage import NotCovered
 from poet_coupling.chemistry.thermodynamics.definitions import Definitions
-from poet_coupling.chemistry.thermodynamics.survey import KELVIN, WATER, Readings, Survey
+from poet_coupling.chemistry.thermodynamics.survey import WATER, Readings, Survey
+from poet_coupling.chemistry.thermodynamics.volumes import MolarVolumes
 from surrogates.speciation.tables import Activities, ActivityModel, Medium
 
 _COEFFICIENTS = ("slope", "size", "linear", "saturating", "volume_slope", "volume_size", "volume_power")
@@ -53,8 +54,7 @@ class ActivityFit:
             for rivalry in self._rivals(ion)
         ]
         self.rivals = np.array(rivals, float).reshape(-1, 4)
-        self._volumes = np.array([self._volume_parameters(name) for name in names]).T
-        self.volume_exponents = self._volumes[-1]
+        self._volumes = MolarVolumes(survey, definitions)
 
     def coefficients(self, readings: Readings) -> dict[str, np.ndarray]:
         """By species, as `Activities` names them."""
@@ -74,14 +74,15 @@ class ActivityFit:
                     raise NotCovered(
                         f"{self._definitions.place(name)}: the activity coefficient of {name} depends on pe"
                     )
-        return dict(zip(_COEFFICIENTS, [*table, *self._volume_terms(readings)], strict=True))
+        (slope, size, power), work = self._volumes.coefficients(readings), _work(readings)
+        return dict(zip(_COEFFICIENTS, [*table, work * slope, bool(work) * size, work * power], strict=True))
 
     def table(self, constants: dict[str, np.ndarray]) -> Activities:
         """`constants` holds the coefficients by temperature."""
         return Activities(
             model=np.array(self.model),
             **{name: constants[name] for name in _COEFFICIENTS},
-            volume_exponents=self.volume_exponents,
+            volume_exponents=self._volumes.exponents,
             is_water_like=self.is_water_like,
             borrowed=self.borrowed,
             rivals=self.rivals,
@@ -89,15 +90,15 @@ class ActivityFit:
 
     def pressure_shifts(self, readings: Readings) -> np.ndarray:
         """Waters by species."""
-        slope, size, power = self._volume_terms(readings)
-        strength = readings.properties["MU"][:, np.newaxis]
-        return slope / (strength**-0.5 + size) + power * strength**self.volume_exponents
+        return _work(readings) * self._volumes.excesses(readings)
 
     def _rivals(self, ion: str) -> list[tuple[int, int, float]]:
         """The other redox states that PHREEQC may take as its basis in an ion's place.
 
         It reads the charge in an exchange species' activity coefficient from the reaction in its present
-        basis. It leaves an element's first master species for the most active one, once that is far ahead.
+        basis. It leaves an element's first master species for the most active one, once that is far ahead,
+        and keeps that until another is as far ahead. So an ion that is not the first is sure to be the basis
+        only if it is far ahead of all others.
         """
         masters, names = self._definitions.masters, self._names
         element = next((state.partition("(")[0] for state, own in masters.items() if own.species == ion), "H")
@@ -107,10 +108,8 @@ class ActivityFit:
         states = {own.species for state, own in masters.items() if state.startswith(f"{element}(")} & set(
             names
         )
-        return [
-            (names.index(ion), names.index(rival), _FAR_AHEAD * ((ion == first) - (rival == first)))
-            for rival in sorted(states - {ion})
-        ]
+        limit = _FAR_AHEAD if ion == first else -_FAR_AHEAD
+        return [(names.index(ion), names.index(rival), limit) for rival in sorted(states - {ion})]
 
     def _fit(self, s: int, readings: Readings) -> tuple[float, float, float, float]:
         strength, observed = readings.properties["MU"], readings.log_gammas[:, s]
@@ -136,28 +135,10 @@ class ActivityFit:
         self.is_water_like[s] = True
         return 0.0, 0.0, 0.0, 0.0
 
-    def _volume_parameters(self, name: str) -> list[float]:
-        """Whether it has any; the Debye-Hückel size; factors of 1, 1/T', T', t and t^2; the power of I."""
-        listed, millero = (self._definitions.parameters(name, option) for option in ("vm", "millero"))
-        if any(listed[:1]):
-            size, *factors, power = (listed + [*[0.0] * 9, 1.0][len(listed) :])[5:10]
-            return [1.0, size * (size >= 1e-5), *factors, 0.0, 0.0, power]
-        d, e, f = [*millero, *[0.0] * 6][3:6]
-        return [float(any(millero[:1])), 0.0, d, 0.0, 0.0, e, f, 1.0]
 
-    def _volume_terms(self, readings: Readings) -> np.ndarray:
-        water = {name: values[0] for name, values in readings.properties.items()}
-        has_volume, size, *factors, _ = self._volumes
-        celsius = readings.kelvin - KELVIN
-        shifted = celsius + 45.15  # Above the singular temperature of supercooled water.
-        work = max(water["PRESSURE"] - 1, 0.0) * _PER_ATMOSPHERE / readings.kelvin
-        if (
-            self._definitions.llnl_temperatures() or not work
-        ):  # PHREEQC has no volumes beside the B-dot equation.
-            return np.zeros((3, len(size)))
-        scale = work * has_volume * (self._charges != 0)
-        power = np.dot([1, 1 / shifted, shifted, celsius, celsius**2], factors)
-        return np.array([scale * self._charges**2 / 2 * water["DH_Av"], size * water["DH_B"], scale * power])
+def _work(readings: Readings) -> float:
+    """What the pressure above 1 atm makes of a molar volume in ln K."""
+    return max(readings.properties["PRESSURE"][0] - 1, 0.0) * _PER_ATMOSPHERE / readings.kelvin
 
 
 def _least_squares(forms: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, bool]:

@@ -61,6 +61,8 @@ class Basis:
         contents = np.array([self._counts(survey.formulas[name]) for name in self.masters])
         contents[-2] = self._counts({"charge": -1.0})
         self._from_parts = np.linalg.solve(contents, self._from_masters)
+        self.charges = np.array([*map(survey.charge, masters.values()), 1.0, 0.0, 0.0])[self._kept]
+        """By component."""
         names = [*masters, "H+", "H+ + e-", WATER]
         self.components = Components(
             names=np.array(names)[self._kept],

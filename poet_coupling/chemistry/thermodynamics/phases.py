@@ -24,8 +24,12 @@ def log_targets(survey: Survey, kelvin: float) -> np.ndarray:
 
 def directions(zone: Zone) -> dict[str, np.ndarray]:
     """As `Phases` names them."""
-    barred_by = {"may_dissolve": "precipitate_only", "may_precipitate": "dissolve_only"}
+
+    def have(option: str) -> np.ndarray:
+        return np.array([part.number(option) for part in zone.of(KEYWORD)], bool)
+
     return {
-        name: np.array([not part.number(option) for part in zone.of(KEYWORD)], bool)
-        for name, option in barred_by.items()
+        "may_dissolve": ~have("precipitate_only"),
+        "may_precipitate": ~have("dissolve_only"),
+        "must_saturate": have("force_equality"),
     }

@@ -6,8 +6,9 @@ from poet_coupling.chemistry import basic
 from poet_coupling.chemistry.thermodynamics.basis import Basis
 from poet_coupling.chemistry.thermodynamics.coverage import NotCovered
 from poet_coupling.chemistry.thermodynamics.definitions import Definitions
-from poet_coupling.chemistry.thermodynamics.survey import Survey
-from surrogates.speciation.tables import Kinetics, Medium
+from poet_coupling.chemistry.thermodynamics.survey import ELECTRON, WATER, Survey
+from poet_coupling.chemistry.thermodynamics.volumes import MolarVolumes
+from surrogates.speciation.tables import Kinetics, Medium, Role
 from surrogates.speciation.tape import Quantity
 
 _OF_SPECIES = (Quantity.LOG_ACTIVITY, Quantity.MOLALITY, Quantity.LOG_MOLALITY, Quantity.LOG_GAMMA)
@@ -19,6 +20,7 @@ class ZoneRates:
     def __init__(self, survey: Survey, definitions: Definitions, basis: Basis, kelvin: float | None) -> None:
         self._survey, self._definitions, self._basis = survey, definitions, basis
         zone = survey.zone
+        self._sites = basis.components.names[basis.components.roles == Role.SITE].tolist()
         self._at_equilibrium = [part.name for part in zone.of("EQUILIBRIUM_PHASES")]
         reactants = [
             basic.KineticReactant(
@@ -41,7 +43,7 @@ class ZoneRates:
         """Those at equilibrium, and then the others that the rates ask about."""
 
     def supplies(self, quantity: Quantity) -> bool:
-        return quantity not in (Quantity.SOLUTION_VOLUME, Quantity.TOTAL_TIME, Quantity.CELL_NUMBER)
+        return quantity not in (Quantity.TOTAL_TIME, Quantity.CELL_NUMBER)
 
     def find(self, quantity: Quantity, name: str) -> str | None:
         survey = self._survey
@@ -52,29 +54,40 @@ class ZoneRates:
                 raise basic.Untranslatable(f"the compiled solver does not give this quantity of {name}")
             return None if medium is None else name
         if quantity == Quantity.TOTAL:
-            if (
-                name in ("H", "O")
-                or name.lower() == "alkalinity"
-                or name in self._basis.components.names[self._basis.components.solutes < 0]
-            ):
-                raise basic.Untranslatable(f"the compiled solver does not give the total of {name}")
-            known = [
-                state for state, master in self._definitions.masters.items() if master.species in survey.media
-            ]
-            name = name.replace("(+", "(")
-        else:
-            known = (
-                self._at_equilibrium
-                if quantity == Quantity.PHASE_MOLES
-                else [*self._at_equilibrium, *survey.phases]
-            )
-        return next((own for own in known if own.lower() == name.lower()), None)
+            return self._find_total(name.replace("(+", "("))
+        return _spelling(name, self._at_equilibrium + survey.phases * (quantity != Quantity.PHASE_MOLES))
 
     def evaluate(self, expression: str) -> float | str:
         return self._survey.values([expression], self._survey.kelvin)[0]
 
+    def functions(self, kelvin: float) -> np.ndarray:
+        """What depends on the temperature alone: a value for each input, then any molar volumes."""
+        asked = [
+            {Quantity.FUNCTION_OF_TEMPERATURE: name, Quantity.SOLUTION_VOLUME: "1 / RHO_0"}.get(quantity, "0")
+            for quantity, name in self.tape.inputs
+        ]
+        values = self._survey.values(asked, kelvin) if set(asked) - {"0"} else np.zeros(len(asked))
+        if Quantity.SOLUTION_VOLUME not in self.tape.input_quantities:
+            return np.array(values, float)
+        return np.append(values, MolarVolumes(self._survey, self._definitions).in_litres(kelvin))
+
     def table(self, columns: np.ndarray, functions: np.ndarray) -> Kinetics:
-        return Kinetics(columns, self.tape, self._subjects(), self._weights(), functions)
+        """`functions` has a row for each temperature."""
+        of_inputs, volumes = np.hsplit(functions, [len(self.tape.inputs)])
+        volumes = volumes.reshape(len(functions), 4, volumes.shape[1] // 4)
+        return Kinetics(columns, self.tape, self._subjects(), self._weights(), of_inputs, volumes)
+
+    def _find_total(self, name: str) -> str | None:
+        """An element, a redox state or a site."""
+        states = {
+            state: master.species
+            for state, master in self._definitions.masters.items()
+            if master.species in self._survey.media
+        }
+        found = _spelling(name, [*states, *self._sites])
+        if name.lower() == "alkalinity" or states.get(found or "") in (self._basis.proton, WATER, ELECTRON):
+            raise basic.Untranslatable(f"the compiled solver does not give the total of {name}")
+        return found
 
     def _subjects(self) -> np.ndarray:
         def subject(quantity: Quantity, name: str) -> int:
@@ -87,26 +100,18 @@ class ZoneRates:
         return np.array([subject(*named) for named in self.tape.inputs], int)
 
     def _weights(self) -> np.ndarray:
-        names = list(self._survey.media)
-        table = np.zeros((len(self.tape.inputs), len(names)))
-        dissolved = [s for s, name in enumerate(names) if self._survey.media.get(name) == Medium.SOLUTION]
-        for row, (quantity, name) in zip(table, self.tape.inputs, strict=True):
+        media = self._survey.media
+        table = np.zeros((len(self.tape.inputs), len(media)))
+        for row, (quantity, total) in zip(table, self.tape.inputs, strict=True):
             if quantity in (Quantity.TOTAL, Quantity.ALKALINITY):
-                row[dissolved] = [self._weight(name, names[s]) for s in dissolved]
+                row[:] = [
+                    self._weight(total, name) if medium == Medium.SOLUTION or total in self._sites else 0.0
+                    for name, medium in media.items()
+                ]
         return table
 
-    def functions(self, kelvin: float) -> np.ndarray:
-        """The inputs that depend on the temperature alone, and 0 for the others."""
-        asked = [
-            name if quantity == Quantity.FUNCTION_OF_TEMPERATURE else "0"
-            for quantity, name in self.tape.inputs
-        ]
-        return np.array(
-            self._survey.values(asked, kelvin) if set(asked) - {"0"} else np.zeros(len(asked)), float
-        )
-
     def _weight(self, total: str, species: str) -> float:
-        """What a species counts for in an element or a redox state, or else in the alkalinity."""
+        """What a species counts for in an element, a site or a redox state, or else in the alkalinity."""
         masters, element = self._definitions.masters, total.partition("(")[0]
         if total and total == element:
             return self._basis.counted_formula(species).get(element, 0.0)
@@ -123,3 +128,8 @@ class ZoneRates:
                 total in stated.words[1].replace("(+", "(")
             )
         return parts.get(master, 0.0) * self._survey.formulas[master][element]
+
+
+def _spelling(name: str, known: list[str]) -> str | None:
+    """PHREEQC ignores letter case in the names of elements and phases."""
+    return next((own for own in known if own.lower() == name.lower()), None)

@@ -20,7 +20,6 @@ def species(
     charges = np.array([survey.charge(name) for name in names])
     on_sites = reactions * (components.roles == Role.SITE) * (media != Medium.NONE)[:, np.newaxis]
     sites = np.where(on_sites.any(axis=1), abs(on_sites).argmax(axis=1), -1)
-    site_charges = np.resize([survey.charge(master) for master in basis.masters], len(components.names))
     own_columns = np.array(
         [columns.sorbed(name) if site >= 0 else -1 for name, site in zip(names, sites, strict=True)]
     )
@@ -50,6 +49,6 @@ def species(
         sites=sites,
         occupancies=abs(on_sites).sum(axis=1),
         surfaces=np.array([surfaces.get(components.names[site], -1) if site >= 0 else -1 for site in sites]),
-        transferred_charges=charges - on_sites @ site_charges,
+        transferred_charges=(reactions - on_sites) @ basis.charges,
         columns=own_columns,
     )

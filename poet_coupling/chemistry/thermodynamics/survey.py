@@ -72,13 +72,15 @@ class Survey:
             self.absent, map(_summed, self._pairs("SPECIES_FORMULA$", self.absent)), strict=True
         )
         self.equations |= {name: {} for name in self.absent}
+        self.water_mass: float = self.values(['TOT("water") / TOTMOLE("water")'], self.kelvin)[0]
+        """kg/mol. Beside isotopes of water, it is not that of the formula."""
 
     def charge(self, species: str) -> float:
         return self.formulas[species].get("charge", 0.0)
 
     def phase_equations(self, phases: Sequence[str]) -> list[dict[str, float]]:
-        """What each dissolves to."""
-        return [_summed(parts) for _, *parts in self._pairs("PHASE_EQUATION$", phases)]
+        """The species that each dissolves to."""
+        return [self._in_species(terms[1:]) for terms in self._pairs("PHASE_EQUATION$", phases)]
 
     def values(
         self, expressions: Sequence[str], kelvin: float, more: str = "", ph: float = _ACIDITIES[0]
@@ -100,6 +102,17 @@ class Survey:
             dict(zip(_WATER_PROPERTIES, properties.T, strict=True)),
             *(np.log(10) * part for part in logarithms),
         )
+
+    def _in_species(self, terms: Sequence[tuple[str, float]]) -> dict[str, float]:
+        """A term of a phase's equation may be another phase, with (g) or (s) after its name."""
+        pairs = []
+        for name, count in terms:
+            parts = {name: 1.0}
+            if name[-3:].lower() in ("(g)", "(s)") and name not in self.equations:
+                whole, bare = self.phase_equations([name, name[:-3]])
+                parts = whole or bare
+            pairs += [(species, count * share) for species, share in parts.items()]
+        return _summed(pairs)
 
     def _pairs(self, function: str, names: Sequence[str]) -> list[list[tuple[str, float]]]:
         program = "".join(

@@ -64,6 +64,27 @@ CASES = {
             "-donnan 1e-9; -only_counter_ions",
         )
     },
+    "a surface species that does not balance its charge": (
+        FRESH
+        + "SURFACE_SPECIES; Hfo_wOH + K+ = Hfo_wOHK; log_k 2; -no_check; -mole_balance Hfo_wOHK\n"
+        + SURFACE.format(""),
+        "phreeqc.dat",
+    ),
+    "phases in a phase's equation": (
+        FRESH + "PHASES; Spar; CaCO3 + CO2(g) + H2O = Ca+2 + 2 HCO3-; log_k -6\n"
+        "Mixed; CaMg(CO3)2 = CaCO3(s) + Mg+2 + CO3-2; log_k -8\nCaCO3; CaCO3 = Ca+2 + CO3-2; log_k -8\n"
+        "EQUILIBRIUM_PHASES 1; Spar 0 0.01; Mixed 0 1e-4",
+        "phreeqc.dat",
+    ),
+    "ice": (
+        "SOLUTION 1; temp -5; Na 500; Cl 500\nSOLUTION 2; temp -5; Na 100; Cl 140; Mg 20\nEND\n"
+        "EQUILIBRIUM_PHASES 1; Ice(s) 0 0",
+        "frezchem.dat",
+    ),
+    "an exchanger in pure water": (
+        "SOLUTION 1; Na 1; Ca 1; Cl 3\nSOLUTION 2\nEND\nEXCHANGE 1; X 0.1; -equilibrate 1",
+        "phreeqc.dat",
+    ),
     "B-dot": (
         WATERS.format("temp 150").replace("pe 15", "pe 4") + "EQUILIBRIUM_PHASES 1; CO2(g) 0 1; Calcite 0 1",
         "llnl.dat",
@@ -191,6 +212,10 @@ def test_tables_can_be_stored_without_python_objects(system_of, mixtures):
             "line 7: K. is enriched",
         ),
         (
+            'KINETICS 3; Odd; -formula NaCl\nRATES; Odd; -start; 10 SAVE TOT("o(-2)") * TIME; -end',
+            "line 7: .*total of o",
+        ),
+        (
             "KINETICS 3; Odd; -formula NaCl\nRATES; Odd; -start; 10 SAVE SC * 1e-15 * TIME; -end",
             "line 7: .*SC",
         ),
@@ -209,6 +234,24 @@ def test_a_water_with_several_equilibria_is_not_answered(system_of):
     states = np.tile(system.initial_states[1], (2, 1))
     states[1, system.layout.ph : system.layout.rock] = 6.5, -3.8
     assert np.ptp(ExactChemistry(system)(states, 1.0)[0][:, system.layout.ph]) > 1
+    assert not solver_of(system).react(states, 0.0).converged.any()
+
+
+def test_a_forced_phase_that_runs_out_has_no_solution(system_of, mixtures):
+    system = system_of(FRESH + "EQUILIBRIUM_PHASES 1; Calcite 0 1e-4; -force_equality")
+    states = mixtures(system, 2)
+    assert np.isnan(ExactChemistry(system)(states, 1.0)[0][:, 0]).tolist() == [False, True]
+    assert solver_of(system).react(states, 0.0).converged.tolist() == [True, False]
+
+
+def test_exchanged_ammonium_is_not_answered_beside_nitrogen(system_of):
+    """PHREEQC's coefficient for NH4X then depends on the pe from which it starts."""
+    text = "SOLUTION 1; pe -2; N(-3) 2; Ca 0.5; Cl 3\nEND\nEXCHANGE 1; X 0.01; -equilibrate 1"
+    system = system_of(text)
+    states = np.tile(system.initial_states[1], (2, 1))
+    states[1, system.layout.pe] = -7
+    first, second = (ExactChemistry(system_of(text))(state[np.newaxis], 1.0)[0][0] for state in states)
+    assert abs(first - second)[system.layout.fields.index("NH4X")] > 1e-5
     assert not solver_of(system).react(states, 0.0).converged.any()
 
 

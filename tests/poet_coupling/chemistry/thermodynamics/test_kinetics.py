@@ -89,7 +89,37 @@ def test_a_rate_that_cannot_be_met_fails(react):
     assert np.isnan(react(text, 2000.0)["K"])
 
 
+@pytest.mark.parametrize(("formula", "is_answered"), [("NaOH", True), ("HCl", False)])
+def test_a_phase_that_may_only_precipitate_gives_nothing_back(formula, is_answered, system_of):
+    system = system_of(
+        "SOLUTION 1; pH 9.5; Ca 1; C(4) 2\nEND\nEQUILIBRIUM_PHASES 1; Calcite 0 0 precipitate_only\n"
+        + rates(Titrant="SAVE 2e-7 * TIME")
+        + f"KINETICS 1; Titrant; -formula {formula}; -m 1"
+    )
+    states, calcite = system.initial_states[1][np.newaxis], system.layout.fields.index("Calcite")
+    ours = Solver(tabulate(system, system.rocks[0])).react(states, 1e4).states[0, calcite]
+    theirs = ExactChemistry(system)(states, 1e4)[0][0, calcite]
+    assert theirs > 1e-4
+    assert ours == pytest.approx(theirs, rel=1e-5) if is_answered else np.isnan(ours)
+
+
+@pytest.mark.parametrize("database", ["phreeqc.dat", "pitzer.dat", "llnl.dat"])
+def test_the_volume_of_a_brine(database, system_of):
+    system = system_of(
+        "SOLUTION 1; temp 70; pressure 200; Na 2000; Cl 2000; Mg 300; S(6) 300\nEND\n"
+        + rates(Gauge="SAVE 1e-9 * SOLN_VOL * TIME")
+        + "KINETICS 1; Gauge; -formula KCl; -m 1",
+        database,
+    )
+    states, potassium = system.initial_states[1][np.newaxis], system.layout.fields.index("K")
+    ours = Solver(tabulate(system, system.rocks[0])).react(states, 1e4).states
+    theirs = ExactChemistry(system)(states, 1e4)[0]
+    assert ours[0, potassium] == pytest.approx(theirs[0, potassium], rel=1e-5)
+
+
 ROCKS = {
+    "the total of a site": rates(Salt='SAVE 1e-7 * MOL("CaX2") / TOT("x") * TIME')
+    + "KINETICS 1; Salt; -formula NaCl; -m 1; -tol 1e-13\nEXCHANGE 1; X 1e-3; -equilibrate 1",
     "the database's rates": "KINETICS 1; Calcite; -m 2e-4; -m0 2e-4; -parms 5e3 0.67; -tol 1e-12\n"
     "K-feldspar; -m 1; -parms 1e3 0.1; -tol 1e-12\n"
     "Pyrite; -m 1e-3; -parms 3 0.67 0.5 -0.11; -tol 1e-12; -cvode\n"
