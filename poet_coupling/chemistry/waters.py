@@ -9,7 +9,7 @@ from poet_coupling.errors import InputError
 _NEARLY_A_KILOGRAM = 9e-4  # Reactions in the input make or use this much water, and amounts stay PHREEQC's.
 _SAME_TEMPERATURE_K = 0.01
 _SAME_PRESSURE = 1e-3
-_TRACE_MOL = 1e-12
+_TRACE_MOL = 1e-7  # Less H2 or O2 is within the noise of a solve at the default tolerance.
 
 
 def numbered_cell(session: Session, number: int, is_zone: bool) -> Zone:

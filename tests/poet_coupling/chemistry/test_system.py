@@ -119,11 +119,11 @@ def test_a_zone_whose_reaction_loses_mass_is_refused(system):
 def test_waters_may_differ_in_hydrogen_under_pitzer_only_with_redox(system):
     text = "SOLUTION_MASTER_SPECIES\nH(0) H2 0 H\nSOLUTION_SPECIES\n2H+ + 2e- = H2; log_k -3.15\n"
     text += "2H2O = O2 + 4H+ + 4e-; log_k -86\nSOLUTION_MASTER_SPECIES\nO(0) O2 0 O\n"
-    text += "SOLUTION 1\npe -5; Na 1; Cl 1\nSOLUTION 2\n"
+    text += "SOLUTION 1\npe -6; Na 1; Cl 1\nSOLUTION 2\n"
     with pytest.raises(InputError, match=r"line 9: SOLUTION 1 holds H\(0\).*-redox true"):
         system(text, solutions=[2], database="pitzer.dat")
     made = system("PITZER\n-redox true\n" + text, solutions=[2], database="pitzer.dat")
-    assert reacted(made)["pe"] == pytest.approx(-5, abs=0.01)
+    assert reacted(made)["pe"] == pytest.approx(-6, abs=0.01)
 
 
 def test_closed_cells_keep_their_own_temperatures(system):
