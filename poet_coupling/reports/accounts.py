@@ -6,17 +6,20 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 import naa_offload
 from naa_offload import energy
 from naa_offload.errors import NaaError
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
+from poet_coupling.reports.compiling import Compiling
 from poet_coupling.results.folder import REGIONS, RESULTS
 from poet_coupling.results.storage import replacing, spreadsheet_text, together
 
@@ -29,7 +32,8 @@ class Accounts:
     """Charges each moment of a run to its innermost phase, and to `other` outside any.
 
     Make one on every rank, as early as possible. `started` is the `time.perf_counter()` of an earlier start,
-    whose time is charged to `other`. The first `summary` or `write_regions` closes the books.
+    whose time is charged to `other`, as is compiling. The first `summary` or `write_regions` closes the
+    books.
     """
 
     def __init__(self, world: World, started: float | None = None) -> None:
@@ -48,11 +52,14 @@ class Accounts:
         self._naas_asked = 0.0
         self._notes: list[str] = []
         self._offloaded_cells = 0
+        self._compiling = Compiling(lambda: _Phase(self._ledger, OTHER), speaks=world.rank == 0)
 
     def __enter__(self) -> Self:
+        self._compiling.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._compiling.__exit__()
         self._ledger.close()
 
     def phase(self, name: str) -> AbstractContextManager[None]:
@@ -63,16 +70,16 @@ class Accounts:
             caller = sys._getframe(1)
             self._places[name] = Path(caller.f_code.co_filename).name, caller.f_lineno, caller.f_code.co_name
         self._visits[name] += 1
-        return self._inside(name)
+        return _Phase(self._ledger, name)
 
     def count_naas(self, statuses: Mapping[str, dict[str, Any]]) -> None:
         """From now on, count the job's share of the NAAs that have just given these statuses, by URL."""
         self._naa_statuses, self._naas_asked = dict(statuses), time.monotonic()
 
     def summary(self, offloaded_cells: int = 0) -> dict[str, Any]:
-        """`energy`, and `phases_s` as the mean over ranks, given the cells that the whole job offloaded.
+        """`energy`, `phases_s` as the mean over ranks, and `compile_s` as their longest.
 
-        Call it on every rank; all get the same.
+        Call it on every rank, with the cells that the whole job offloaded; all get the same.
         """
         self._offloaded_cells = offloaded_cells
         return self._summary
@@ -88,21 +95,14 @@ class Accounts:
                 ):
                     csv.writer(file).writerows([EMA_COLUMNS.split(","), *self._regions(summary)])
 
-    @contextmanager
-    def _inside(self, name: str) -> Iterator[None]:
-        outer = self._ledger.switch(name)
-        try:
-            yield
-        finally:
-            self._ledger.switch(outer)
-
     @cached_property
     def _summary(self) -> dict[str, Any]:
         texts = self._world.texts(json.dumps(asdict(self._own_reading())))
         summary = (
             self._settle([energy.Reading(**json.loads(t)) for t in texts]) if self._world.rank == 0 else {}
         )
-        return dict(json.loads(self._world.texts(json.dumps(summary))[0]))
+        compile_s = float(self._world.max(np.array(self._compiling.seconds)))
+        return dict(json.loads(self._world.texts(json.dumps(summary))[0]), compile_s=compile_s)
 
     def _own_reading(self) -> energy.Reading:
         reading = self._ledger.take()
@@ -151,6 +151,19 @@ class Accounts:
             for name, device in summary["energy"]["by_device"].items():
                 micro = [round(1e6 * figure) for figure in (device["by_phase"][phase], seconds)]
                 yield [*region, spreadsheet_text(name), device["kind"], *micro, device["source"]]
+
+
+class _Phase:
+    """A class, since a generator would cost three times as much at every step."""
+
+    def __init__(self, ledger: energy.Ledger, name: str) -> None:
+        self._ledger, self._name = ledger, name
+
+    def __enter__(self) -> None:
+        self._outer = self._ledger.switch(self._name)
+
+    def __exit__(self, *_: object) -> None:
+        self._ledger.switch(self._outer)
 
 
 def _by_phase(devices: Sequence[energy.DeviceEnergy]) -> dict[str, float]:
