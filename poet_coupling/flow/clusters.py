@@ -6,7 +6,7 @@ cell, or from a boundary that the cluster touches. Weaker links join the cluster
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,50 +25,51 @@ class FixedHead(NamedTuple):
 
 
 class RelativeHeads:
-    """The heads of a slab's cells are `base + sums @ shared(unknowns)`, with one unknown for each cell.
+    """A slab's heads are `base + shared(unknowns)[terms].sum(axis=0)`, with one unknown for each cell.
 
-    `sums` holds only ones, so that what two cells have in common cancels exactly. Its columns are the owned
-    cells, and then those of other ranks. All ranks must make the same calls.
+    `terms` is (levels, cells of the slab), and names columns: the owned cells, then those of other ranks, and
+    last `nothing`, which is 0. All ranks must make the same calls.
     """
 
     def __init__(self, slab: Slab, links: Links, fixed: Sequence[FixedHead]) -> None:
-        from scipy import sparse
-
         self._slab, owned = slab, slab.owned
         heads = np.unique([side.head for side in fixed])
         boundaries = [np.searchsorted(heads, side.head) - len(heads) for side in fixed]
         # A cluster's label is the number of its first cell, or a negative index into `heads`.
         labels = np.arange(slab.cells.start, slab.cells.stop)
-        rows, terms = [np.arange(len(labels))], [labels]
+        terms = [labels]
         for weakest in _levels(slab, [links.conductance, *(side.conductance for side in fixed)]):
             seeds = labels.copy()
             for label, side in zip(boundaries, fixed, strict=True):
                 np.minimum.at(seeds, side.cells[side.conductance >= weakest], label)
             lowest = _lowest_in_cluster(slab, links, weakest, seeds)
-            rows.append(np.flatnonzero((lowest != labels) & (lowest >= 0)))
-            terms.append(lowest[rows[-1]])
+            terms.append(np.where(lowest != labels, lowest, -1))
             labels = np.where(labels < 0, labels, lowest)
         self.base = heads[np.where(labels < 0, labels, 0)]
 
-        cells = np.concatenate(terms)
-        is_foreign = (cells < owned.start) | (cells >= owned.stop)
+        cells = np.array(terms)
+        is_foreign = (cells >= 0) & ((cells < owned.start) | (cells >= owned.stop))
         foreign, places = np.unique(cells[is_foreign], return_inverse=True)
-        columns = cells - owned.start
-        columns[is_foreign] = len(owned) + places
-        self.sums: Any = sparse.csr_array(
-            (np.ones(len(cells)), (np.concatenate(rows).astype(np.int32), columns.astype(np.int32))),
-            shape=(len(labels), len(owned) + len(foreign)),
-        )
+        self.nothing = len(owned) + len(foreign)
+        self.terms = np.where(cells < 0, self.nothing, cells - owned.start)
+        self.terms[is_foreign] = len(owned) + places
         self._cuts = np.searchsorted(foreign, slab.world.stack(np.array(owned.stop))[:-1])
         self._lent = [asked - owned.start for asked in slab.world.all_to_all(np.split(foreign, self._cuts))]
 
     def shared(self, owned: np.ndarray) -> np.ndarray:
         """A value for each column, from those of the owned cells."""
-        return np.concatenate([owned, *self._slab.world.all_to_all([owned[cells] for cells in self._lent])])
+        foreign = self._slab.world.all_to_all([owned[cells] for cells in self._lent])
+        return np.concatenate([owned, *foreign, [0.0]])
+
+    def summed(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each column, the sum of the values in whose place a level of `terms` names it."""
+        return sum(
+            (np.bincount(level, values, self.nothing + 1) for level in terms), np.zeros(self.nothing + 1)
+        )
 
     def collected(self, columns: np.ndarray) -> np.ndarray:
         """For each owned cell, the sum of its columns on all ranks."""
-        owned, foreign = np.split(columns.copy(), [len(self._slab.owned)])
+        owned, foreign = np.split(columns[:-1].copy(), [len(self._slab.owned)])
         received = self._slab.world.all_to_all(np.split(foreign, self._cuts))
         for cells, values in zip(self._lent, received, strict=True):
             owned[cells] += values

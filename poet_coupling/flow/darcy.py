@@ -1,7 +1,8 @@
 """Steady Darcy flow:  div(K grad h) + wells = 0,  with the harmonic mean of K on each face."""
 
+import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +21,10 @@ _SETTLED = 16  # times the rounding
 
 
 class _Connections(NamedTuple):
-    """The faces after the owned cells, and then those with a head. `drops` maps unknowns to falls in head."""
+    """The faces after the owned cells, and then those with a head, with the terms of the head at each end."""
 
-    drops: Any
+    upstream: np.ndarray
+    downstream: np.ndarray
     conductance: np.ndarray
     rates: np.ndarray
 
@@ -36,7 +38,7 @@ def darcy_flow(case: Case, slab: Slab) -> FlowField:
     wells, pumped = _wells(case, slab.owned), np.zeros(len(slab.cells))
     for well in wells:
         pumped[inner][well.cells] += well.rates
-    unknowns = _balance(slab, heads, connections, heads.collected(pumped @ heads.sums))
+    unknowns = _balance(slab, heads, connections, heads.collected(heads.summed(heads.terms, pumped)))
 
     counts = [int(np.count_nonzero(faces)), *(len(side.cells) for side in fixed)]
     between, *entering = np.split(connections.rates, np.cumsum(counts)[:-1])
@@ -45,7 +47,7 @@ def darcy_flow(case: Case, slab: Slab) -> FlowField:
         Opening(side, behind.cells - inner.start, inflow)
         for side, behind, inflow in zip(sides, fixed, entering, strict=True)
     ]
-    levels = heads.base + heads.sums @ heads.shared(unknowns)
+    levels = heads.base + heads.shared(unknowns)[heads.terms].sum(axis=0)
     return FlowField(case.grid, faces[:, inner].copy(), openings + wells, levels[inner])
 
 
@@ -66,23 +68,27 @@ def _conductances(case: Case, slab: Slab) -> tuple[np.ndarray, list[Boundary], l
 
 def _connect(heads: RelativeHeads, links: Links, fixed: list[FixedHead]) -> _Connections:
     """With the rates that flow while all unknowns are 0."""
-    from scipy import sparse
-
-    sums, base = heads.sums, heads.base
-    drops = [sums[links.first] - sums[links.second], *(-sums[side.cells] for side in fixed)]
+    base, behind = heads.base, np.concatenate([links.second, *(side.cells for side in fixed)])
+    downstream = heads.terms[:, behind]
+    upstream = np.full_like(downstream, heads.nothing)
+    upstream[:, : len(links.first)] = heads.terms[:, links.first]
+    for added, taken in itertools.product(upstream, downstream):  # What both ends share cancels exactly.
+        is_shared = added == taken
+        added[is_shared] = taken[is_shared] = heads.nothing
     falls = [base[links.first] - base[links.second], *(side.head - base[side.cells] for side in fixed)]
     conductance = np.concatenate([links.conductance, *(side.conductance for side in fixed)])
-    return _Connections(sparse.vstack(drops, "csr"), conductance, conductance * np.concatenate(falls))
+    return _Connections(upstream, downstream, conductance, conductance * np.concatenate(falls))
 
 
-def _own_block(heads: RelativeHeads, connections: _Connections, count: int) -> Any:
+def _own_block(heads: RelativeHeads, connections: _Connections, count: int) -> tuple[np.ndarray, Links]:
     """This rank's part of the matrix. Of other ranks' connections it has only the diagonal."""
-    from scipy import sparse
-
-    drops, conductance, _ = connections
-    matrix = (drops.T @ drops.multiply(conductance[:, np.newaxis])).tocsr()
-    elsewhere = heads.collected(np.r_[np.zeros(count), matrix.diagonal()[count:]])
-    return (matrix[:count, :count] + sparse.diags_array(elsewhere, shape=(count, count))).tocsr()
+    upstream, downstream, conductance, _ = connections
+    diagonal = heads.collected(heads.summed(upstream, conductance) + heads.summed(downstream, conductance))
+    terms, links = [(level, 1) for level in upstream] + [(level, -1) for level in downstream], []
+    for (first, sign), (second, other_sign) in itertools.combinations(terms, 2):
+        is_own = (first < count) & (second < count)
+        links.append(Links(first[is_own], second[is_own], -sign * other_sign * conductance[is_own]))
+    return diagonal, Links.joined(links)
 
 
 def _balance(slab: Slab, heads: RelativeHeads, connections: _Connections, wells: np.ndarray) -> np.ndarray:
@@ -93,20 +99,27 @@ def _balance(slab: Slab, heads: RelativeHeads, connections: _Connections, wells:
     rounding is left alone, since it would hide the imbalance of far weaker flows.
     """
     world, count = slab.world, len(slab.owned)
-    drops, conductance, rates = connections
-    precondition = approximate_inverse(_own_block(heads, connections, count), len(slab.shape))
+    upstream, downstream, conductance, rates = connections
+    precondition = approximate_inverse(*_own_block(heads, connections, count), len(slab.shape))
+
+    def driven_by(values: np.ndarray) -> np.ndarray:
+        columns = heads.shared(values)
+        return conductance * (columns[upstream] - columns[downstream]).sum(axis=0)
+
+    def outflow(flows: np.ndarray, sign: int = -1) -> np.ndarray:
+        return heads.collected(heads.summed(upstream, flows) + sign * heads.summed(downstream, flows))
 
     def apply(values: np.ndarray) -> np.ndarray:
-        return heads.collected((conductance * (drops @ heads.shared(values))) @ drops)
+        return outflow(driven_by(values))
 
     weakest = -world.max(-conductance.min(initial=np.inf))
     unknowns = np.zeros(count)
     for _ in range(_MOST_PASSES):
-        imbalance = wells - heads.collected(rates @ drops)
+        imbalance = wells - outflow(rates)
         least = weakest * world.max(
             np.abs(unknowns).max(initial=0)
         )  # Settles dead ends, where nothing flows.
-        rounding = _ROUNDING * (heads.collected(np.abs(rates) @ abs(drops)) + least) + np.finfo(float).tiny
+        rounding = _ROUNDING * (outflow(np.abs(rates), +1) + least) + np.finfo(float).tiny
         with np.errstate(over="ignore"):
             excess = world.max((np.abs(imbalance) / rounding).max(initial=0))
         if not excess > _SETTLED:
@@ -116,7 +129,7 @@ def _balance(slab: Slab, heads: RelativeHeads, connections: _Connections, wells:
             world, apply, precondition, imbalance, max(_REDUCTION_PER_PASS, 0.01 / excess)
         )
         unknowns += rise
-        rates += conductance * (drops @ heads.shared(rise))
+        rates += driven_by(rise)
     return unknowns
 
 

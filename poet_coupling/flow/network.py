@@ -7,11 +7,14 @@ import numpy as np
 
 from poet_coupling.case.slab import Slab
 from poet_coupling.errors import RunError
+from poet_coupling.flow.banded import banded_inverse
 from poet_coupling.parallel import World
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
 _MOST_ITERATIONS = 20_000
+_MOST_BANDED_WORK = 4e8  # takes half as long as importing SciPy
+_MOST_BANDED_ENTRIES = 4e6
 _MOST_CELLS_TO_FACTORISE = {1: np.inf, 2: 50_000, 3: 5_000}  # by the number of axes; beyond it, multigrid
 
 
@@ -55,15 +58,13 @@ class Network:
     """
 
     def __init__(self, slab: Slab, links: Links, grounding: np.ndarray) -> None:
-        from scipy import sparse
-
-        self._slab = slab
+        self._slab, inner = slab, slab.inner
         self._diagonal = grounding + links.at_cells(links.conductance, links.conductance, slab)
-        self._coupling = links.matrix(len(slab.cells))[slab.inner]
-        block = (
-            sparse.diags_array(self._diagonal, shape=(len(grounding),) * 2) - self._coupling[:, slab.inner]
-        )
-        self._precondition = approximate_inverse(block.tocsr(), len(slab.shape))
+        self._coupling = links.matrix(len(slab.cells))[inner]
+        is_own = (np.minimum(*links[:2]) >= inner.start) & (np.maximum(*links[:2]) < inner.stop)
+        first, second, conductance = (column[is_own] for column in links)
+        own = Links(first - inner.start, second - inner.start, conductance)
+        self._precondition = approximate_inverse(self._diagonal, own, len(slab.shape))
 
     def solve(self, sources: np.ndarray, tolerance: float) -> np.ndarray:
         return conjugate_gradients(self._slab.world, self._apply, self._precondition, sources, tolerance)
@@ -99,11 +100,16 @@ def conjugate_gradients(
     )
 
 
-def approximate_inverse(block: Any, axes: int) -> Operator:
-    if block.shape[0] == 0:
-        return np.copy
-    block.setdiag(block.diagonal() * (1 + 1e-14))  # stays regular where rounding swallows the grounding
-    if block.shape[0] <= _MOST_CELLS_TO_FACTORISE[axes]:
+def approximate_inverse(diagonal: np.ndarray, links: Links, axes: int) -> Operator:
+    """Of the matrix that has this diagonal, less the links' conductances."""
+    count, width = len(diagonal), int(np.abs(links.second - links.first).max(initial=0))
+    diagonal = diagonal * (1 + 1e-14)  # stays regular where rounding swallows the grounding
+    if count * width**2 <= _MOST_BANDED_WORK and count * width <= _MOST_BANDED_ENTRIES:
+        return banded_inverse(diagonal, *links, width)
+    from scipy import sparse
+
+    block = (sparse.diags_array(diagonal) - links.matrix(count)).tocsr()
+    if count <= _MOST_CELLS_TO_FACTORISE[axes]:
         from scipy.sparse.linalg import splu
 
         return splu(block.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0).solve

@@ -20,6 +20,12 @@ def solve(cells, size, conductivity, boundary=ENDS, **tables):
     return steady_flow(case, World()), Slab(case.grid, World(), 1)
 
 
+@pytest.fixture(params=["banded", "sparse"])
+def either_factorisation(request, monkeypatch):
+    if request.param == "sparse":
+        monkeypatch.setattr("poet_coupling.flow.network._MOST_BANDED_WORK", -1)
+
+
 def test_layers_in_series_share_the_fall_in_head_by_their_resistance():
     conductivity = np.repeat([1e-3, 1e-7, 1e-5], 4)
     flow, slab = solve(12, 24.0, conductivity)
@@ -56,7 +62,7 @@ def test_heads_around_a_well_are_of_second_order():
 
 
 @pytest.mark.parametrize("cells", [[40, 30], [24, 20, 16]])
-def test_water_balances_to_rounding_in_a_rough_medium(cells):
+def test_water_balances_to_rounding_in_a_rough_medium(either_factorisation, cells):
     conductivity = 10 ** np.random.default_rng(0).uniform(-12, -3, cells[::-1])
     well = {"at": [5.0] * len(cells), "rate": -1e-9}
     flow, slab = solve(
@@ -85,7 +91,7 @@ def test_gravel_beside_tight_layers_carries_what_they_let_through(tight, layers)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_any_contrast_gives_the_heads_of_exact_arithmetic(seed):
+def test_any_contrast_gives_the_heads_of_exact_arithmetic(either_factorisation, seed):
     conductivity = 10 ** np.random.default_rng(seed).uniform(-30, 0, (5, 5))
     ends = [end | {"kind": "inflow", "solution": 1} for end in ENDS]
     flow, slab = solve([5, 5], [5, 5], conductivity, ends, well={"at": [2.5, 2.5], "rate": -1e-12})
