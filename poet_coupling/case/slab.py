@@ -36,6 +36,8 @@ class Slab:
 
     def halos(self, owned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The neighbours' values below and above this rank's."""
+        if not self._partners:
+            return (np.empty((*owned.shape[:-1], 0), owned.dtype),) * 2
         below, above, requests = [owned[..., :0]], [owned[..., :0]], []
         for rank, sent, count in self._partners:
             mine, theirs = owned[..., sent].copy(), np.empty((*owned.shape[:-1], count), owned.dtype)

@@ -1,14 +1,16 @@
 """Advection by limited finite volumes and Heun's method: conservative, TVD and of second order."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from poet_coupling.case import Case
 from poet_coupling.case.slab import Slab
 from poet_coupling.flow import FlowField
+from poet_coupling.flow.field import Opening
 from poet_coupling.parallel import World
-from poet_coupling.transport.limiter import add_face_inflows, take_stage
+from poet_coupling.transport.limiter import add_face_inflows, fill_rows, restore_solutes, take_stage
 from poet_coupling.transport.reservoirs import FixedCells, Solutions, solution_of
 
 LARGEST_COURANT = 0.45
@@ -31,12 +33,14 @@ class Advection:
         fixed: FixedCells,
         carriers: np.ndarray | None,
     ) -> None:
-        self._carriers = carriers
+        self._carriers = np.empty((0, 3)) if carriers is None else np.ascontiguousarray(carriers, float)
+        self._valences = None if carriers is None else np.r_[0.0, 1.0, 0.0, carriers[:, 2], -1.0]
+        self._strides = case.grid.strides
         self._slab = slab = Slab(case.grid, world, 2)
         self._solutions, self._fixed = solutions, fixed
         self._faces = slab.extended(flow.faces)
         self._has_far = [_has_far(slab, axis, rates) for axis, rates in enumerate(self._faces)]
-        self._openings = flow.openings
+        self._openings, self._opened = flow.openings, _joined(flow.openings)
         self._porosity = case.arrays["transport.porosity"].read(slab.owned)
         self.fastest_rate = float(world.max((flow.throughflow(slab) / self._porosity).max(initial=0)))
         """The largest Courant number per second."""
@@ -45,9 +49,23 @@ class Advection:
 
     def advance(self, solutes: np.ndarray, time: float, substep: float, gained: np.ndarray) -> None:
         """One substep: the mean of the state now and that after two forward Euler stages."""
-        staged, supplied = solutes.copy(), np.zeros_like(gained)
+        slab, has_carriers = self._slab, self._valences is not None
+        staged, supplied, scale = solutes.copy(), np.zeros(len(solutes)), substep / self._porosity
+        rows = np.zeros((len(solutes) + has_carriers, len(slab.cells) + 2 * slab.layer))
+        inflow, supplies = (
+            np.empty((len(solutes), len(slab.cells))),
+            np.zeros((len(self._openings), len(solutes))),
+        )
+        for place, (source, _, _) in enumerate(self._openings):
+            if source.solution is not None:
+                supplies[place] = solution_of(source, self._solutions, time)
         for _ in range(2):
-            self._stage(staged, time, substep, supplied)
+            inflow.fill(0.0)
+            self._add_face_inflows(staged, rows, inflow)
+            if has_carriers:
+                restore_solutes(inflow, self._carriers)
+            take_stage(staged, inflow, slab.inner.start, self._opened, supplies, substep, scale, supplied)
+            self._fixed.reset(staged, time, supplied)
         solutes += staged
         solutes *= 0.5
         gained += supplied / 2
@@ -69,37 +87,26 @@ class Advection:
         solutes[:] = moved
         self._fixed.reset(solutes, time, gained)
 
-    def _stage(self, solutes: np.ndarray, time: float, substep: float, gained: np.ndarray) -> None:
-        slab = self._slab
+    def _add_face_inflows(self, solutes: np.ndarray, rows: np.ndarray, inflow: np.ndarray) -> None:
+        slab, start = self._slab, self._slab.layer
         below, above = slab.halos(solutes)
-        padding = np.zeros((len(solutes), slab.layer))
-        old = np.concatenate([padding, below, solutes, above, padding], axis=1)
-        inflow = self._face_inflows(old)
-        for source, cells, rates in self._openings:
-            gained += substep * (solutes[:, cells] @ rates)
-            if source.solution is not None:
-                solution = solution_of(source, self._solutions, time)[:, np.newaxis]
-                brought = np.maximum(rates, 0) * (solution - solutes[:, cells])
-                inflow[:, slab.inner.start + cells] += brought
-                gained += substep * brought.sum(axis=1)
-        take_stage(solutes, inflow, slab.inner.start, substep / self._porosity)
-        self._fixed.reset(solutes, time, gained)
+        for part in (below, solutes, above):
+            if part.size:
+                fill_rows(part, self._carriers, rows, start)
+                start += part.shape[1]
+        valences = np.zeros(len(rows)) if self._valences is None else self._valences
+        for rates, has_far, stride in zip(self._faces, self._has_far, self._strides, strict=True):
+            add_face_inflows(rows, valences, rates, has_far, stride, slab.layer, inflow)
 
-    def _face_inflows(self, old: np.ndarray) -> np.ndarray:
-        """pH and pe hang on small differences between H, O, charge and the elements, which limiting H and O
-        would corrupt. So water, acidity and electrons are limited in their places (see `components`)."""
-        slab, carriers, valences = self._slab, self._carriers, np.zeros(len(old))
-        if carriers is not None:
-            hydrogen, oxygen, charge = old[:3] - np.einsum("ek,ec->kc", carriers, old[3:])
-            old = np.vstack([oxygen, charge, hydrogen - 2 * oxygen - charge, old[3:], old[2]])
-            valences = np.r_[0.0, 1.0, 0.0, carriers[:, 2], -1.0]
-        inflow = np.zeros((len(old), len(slab.cells)))
-        for rates, has_far, stride in zip(self._faces, self._has_far, slab.grid.strides, strict=True):
-            add_face_inflows(old, valences, rates, has_far, stride, slab.layer, inflow)
-        if carriers is not None:
-            (water, acidity, electrons), inflow = inflow[:3], inflow[:-1]
-            inflow[:3] = np.array([2 * water + acidity + electrons, water, acidity]) + carriers.T @ inflow[3:]
-        return inflow
+
+def _joined(openings: Sequence[Opening]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their cells and rates, and for each cell the place of its opening, or -1 if that has no solution."""
+    places = [-1 if source.solution is None else place for place, (source, _, _) in enumerate(openings)]
+    return (
+        np.concatenate([np.empty(0, np.int64), *(opening.cells for opening in openings)]),
+        np.concatenate([np.empty(0), *(opening.rates for opening in openings)]),
+        np.repeat(np.array(places, np.int64), [len(opening.cells) for opening in openings]),
+    )
 
 
 def _has_far(slab: Slab, axis: int, rates: np.ndarray) -> np.ndarray:

@@ -37,6 +37,8 @@ class ExplicitDiffusion:
         self._slab, self._oblique, self._reservoirs = medium.slab, medium.oblique, medium.reservoirs
         self._fixed, self._substeps_per_second = fixed, substeps_per_second
         self._stencil = make_stencil(medium.faces, medium.porosity, medium.slab.grid.strides)
+        self._held = medium.reservoirs.cells + medium.slab.layer
+        self._holding_rates = medium.reservoirs.conductance * self._stencil.inverse_porosity[self._held]
         self._work = np.zeros((2, len(self._stencil.inverse_porosity)))
         self._has_oblique = bool(medium.slab.world.max(np.array(len(medium.oblique.first))))
 
@@ -45,14 +47,13 @@ class ExplicitDiffusion:
         slab, stencil = self._slab, self._stencil
         substeps = whole_substeps(duration * self._substeps_per_second)
         substep = duration / max(substeps, 1)
-        held = self._reservoirs.cells + slab.layer
-        keep = 1 / (1 + substep * self._reservoirs.conductance * stencil.inverse_porosity[held])
-        reservoirs = (held, keep, self._reservoirs.targets(len(solutes), time))
+        reservoirs = (self._held, self._holding_rates, self._reservoirs.targets(len(solutes), time))
         batch = 1 if self._has_oblique else slab.depth if slab.world.size > 1 else _ACCURATE_SUBSTEPS
         for done in range(0, substeps, batch):
             if self._has_oblique:
                 scale = substep * stencil.inverse_porosity[slab.layer :][slab.inner]
-                exchange(slab.extended(solutes), self._oblique, scale, solutes, slab.inner.start)
+                old = slab.extended(solutes) if slab.world.size > 1 else solutes
+                exchange(old, self._oblique, scale, solutes, slab.inner.start)
                 self._fixed.reset(solutes, time, gained)
             count = min(batch, substeps - done)
             diffuse(solutes, slab.halos(solutes), stencil, substep, count, reservoirs, self._work, gained)

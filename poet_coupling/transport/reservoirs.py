@@ -68,11 +68,16 @@ class Reservoirs:
             share = np.ones(len(cells))
             np.divide(conductance, self.conductance[places], out=share, where=conductance < np.inf)
             self._shares.append((source, places, share))
+        self._targets: tuple[object, np.ndarray] = None, np.empty(0)
 
     def targets(self, count: int, time: float) -> np.ndarray:
-        """(solutes, cells): the mean of each cell's solutions, weighted by their conductances."""
+        """(solutes, cells): the mean of each cell's solutions, weighted by their conductances. Read only."""
+        key = count, [source.solution_at(time) for source, _, _ in self._shares if source.periods]
+        if key == self._targets[0]:
+            return self._targets[1]
         targets = np.zeros((count, len(self.cells)))
         for source, places, share in self._shares:
             solution = solution_of(source, self._solutions, time)[:, np.newaxis]
             targets[:, places] = solution + (1 - share) * (targets[:, places] - solution)
+        self._targets = key, targets
         return targets

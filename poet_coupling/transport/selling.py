@@ -9,6 +9,8 @@ flow (Fehrenbach and Mirebeau, Sparse non-negative stencils for anisotropic diff
 import numpy as np
 from numba import njit
 
+from poet_coupling.transport.stencil import subroutine
+
 REACH = 3
 """The longest link, in cells along any axis."""
 
@@ -42,7 +44,7 @@ _PAIRS = ((0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2), (1, 2, 0, 3), (1, 3, 0, 2), 
 _ROUNDING = 1e-12
 
 
-@njit(cache=True)
+@subroutine()
 def _reduce(
     tensor: np.ndarray, widening: float, base: np.ndarray, weights: np.ndarray, directions: np.ndarray
 ) -> bool:
@@ -69,7 +71,7 @@ def _reduce(
     return False
 
 
-@njit(cache=True)
+@subroutine()
 def _fill_directions(base: np.ndarray, weights: np.ndarray, directions: np.ndarray) -> bool:
     """Each pair's weight acts along the cross product of the other two vectors."""
     for term, (_, _, k, m) in enumerate(_PAIRS):

@@ -4,6 +4,7 @@ Fields are flat arrays, padded by one layer at each end, and a closed face has c
 are unsigned in the inner loops, which spares the test for negative ones and lets them vectorise.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from numba import njit
 # Amounts below this (mol) become 0. A front's tail would otherwise reach the slow denormal numbers.
 VANISHING = 1e-40
 _CHUNK = 8192
+
+subroutine: Any = functools.partial(njit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+"""For what only compiled code calls. It compiles faster with no entry for Python."""
 
 
 class Stencil(NamedTuple):
@@ -59,11 +63,11 @@ def diffuse(
 ) -> None:
     """Take as many substeps as the halo is deep, or fewer, and add what reservoirs supply to `gained`.
 
-    `reservoirs` is (cells, keep, targets): after each substep, u = target + keep * (u - target) there.
+    `reservoirs` is (cells, rates, targets): each substep ends there with du/dt = rate * (target - u).
     The substeps advance together as a wave, each a layer behind the last, so that data stays in cache.
     """
     below, above = halos
-    held, keep, targets = reservoirs
+    held, rates, targets = reservoirs
     layer = stencil.strides[-1]
     first = layer + below.shape[1]
     last = first + solutes.shape[1]
@@ -87,9 +91,9 @@ def diffuse(
                     continue
                 new = work[1 - level % 2]
                 _substep(work[level % 2], new, stencil, substep, start, stop)
-                for link in range(np.searchsorted(held, start), np.searchsorted(held, stop)):
+                for link in range(_count_below(held, start), _count_below(held, stop)):
                     cell, target = held[link], targets[solute, link]
-                    value = target + keep[link] * (new[cell] - target)
+                    value = target + 1 / (1 + substep * rates[link]) * (new[cell] - target)
                     if first <= cell < last:
                         gained[solute] += (value - new[cell]) / stencil.inverse_porosity[cell]
                     new[cell] = value
@@ -98,7 +102,7 @@ def diffuse(
             _copy(work[substeps % 2, low:high], solutes[solute, low - first : high - first])
 
 
-@njit(cache=True)
+@subroutine()
 def _uneven_part(
     u: np.ndarray, start: int, stop: int, held: np.ndarray, targets: np.ndarray
 ) -> tuple[int, int]:
@@ -116,7 +120,7 @@ def _uneven_part(
     return low, high
 
 
-@njit(cache=True, fastmath={"contract"})
+@subroutine(fastmath={"contract"})
 def _substep(
     old: np.ndarray, new: np.ndarray, stencil: Stencil, substep: float, start: int, stop: int
 ) -> None:
@@ -140,7 +144,7 @@ def _substep(
         for i in cells:
             inflow = _across(old, i, sx, k, 0) + _across(old, i, sy, k, 1) + _across(old, i, sz, k, 2)
             new[i] = _flushed(old[i] + substep * inverse_porosity[i] * inflow)
-    for place in range(np.searchsorted(irregular, start), np.searchsorted(irregular, stop)):
+    for place in range(_count_below(irregular, start), _count_below(irregular, stop)):
         i = np.uint64(irregular[place])  # type: ignore[assignment]
         inflow = _across(old, i, sx, k, 0) + _across(old, i, sy, k, 1)
         if not flat:
@@ -148,22 +152,32 @@ def _substep(
         new[i] = _flushed(old[i] + substep * inverse_porosity[i] * inflow)
 
 
-@njit(cache=True, fastmath={"contract"})
+@subroutine(fastmath={"contract"})
 def _across(u: np.ndarray, i: Any, stride: Any, k: np.ndarray, axis: int) -> float:
     return _inflow(u, i, stride, k[axis, i - stride], k[axis, i])
 
 
-@njit(cache=True, fastmath={"contract"})
+@subroutine(fastmath={"contract"})
 def _inflow(u: np.ndarray, i: Any, stride: Any, before: float, after: float) -> float:
     return after * (u[i + stride] - u[i]) + before * (u[i - stride] - u[i])
 
 
-@njit(cache=True)
+@subroutine()
 def _flushed(value: float) -> float:
     return 0.0 if abs(value) < VANISHING else value
 
 
-@njit(cache=True)
+@subroutine()
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@subroutine()
+def _count_below(ascending: np.ndarray, value: int) -> int:
+    """As np.searchsorted, which takes far longer to compile."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low
