@@ -20,7 +20,7 @@ _KEYS: dict[str, type[tables.Table]] = {
     "observation": tables.ObservationTable,
     "time": tables.Time,
 }
-_INNER_KEYS = {"periods": tables.Period, "<by axis>": tables.ByAxis}
+_INNER_KEYS = {"periods": tables.Period, "<by axis>": tables.DiffusionByAxis}
 
 # What to write instead, by pydantic's type of error.
 _REMEDIES = {

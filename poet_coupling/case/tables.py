@@ -1,6 +1,9 @@
 """The tables and keys of a case file. Their docstrings are the descriptions in the JSON Schema."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+import ast
+import inspect
+import itertools
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
@@ -28,11 +31,9 @@ from poet_coupling.case.values import (
 
 MOST_BOUNDARIES = 1000
 
-T = TypeVar("T")
-
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -45,20 +46,24 @@ class Table(BaseModel):
         return lowered
 
 
-class ByAxis(Table, Generic[T]):
+class ByAxis(Table):
     """One value for each axis of the grid."""
 
-    x: T
-    y: T | None = None
-    z: T | None = None
 
-
-class DiffusionByAxis(ByAxis[Diffusion]):
+class DiffusionByAxis(ByAxis):
     """A diffusion coefficient for each axis of the grid."""
 
+    x: Diffusion
+    y: Diffusion | None = None
+    z: Diffusion | None = None
 
-class ConductivityByAxis(ByAxis[Conductivity]):
+
+class ConductivityByAxis(ByAxis):
     """A conductivity for each axis of the grid."""
+
+    x: Conductivity
+    y: Conductivity | None = None
+    z: Conductivity | None = None
 
 
 # Tells the two forms of a value apart, so that a fault is reported for the one that was meant.
@@ -220,4 +225,19 @@ class CaseFile(Table):
 
 def json_schema() -> dict[str, Any]:
     """The JSON Schema of a case file, for editors."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | CaseFile.model_json_schema()
+    schema = CaseFile.model_json_schema()
+    for name, table in (schema["$defs"] | {"CaseFile": schema}).items():
+        for key, description in _descriptions(globals()[name]).items():
+            table["properties"][key]["description"] = description
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+
+
+def _descriptions(table: type[Table]) -> dict[str, str]:
+    """The docstring below each key. pydantic would read them at every import, which takes 30 ms."""
+    found = {}
+    for owner in reversed(table.__mro__[: table.__mro__.index(Table)]):
+        (definition,) = ast.parse(inspect.getsource(owner)).body
+        for key, below in itertools.pairwise(ast.iter_child_nodes(definition)):
+            if isinstance(key, ast.AnnAssign) and isinstance(below, ast.Expr):
+                found[ast.unparse(key.target)] = ast.literal_eval(below.value)
+    return found

@@ -19,6 +19,11 @@ NUMBER = re.compile(rf"[-+]?{UNSIGNED}")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
 _WORD = re.compile(r"[^ \t\f\v=]+")
 _STARTS_AS_NUMBER = re.compile(r"(?:[-+.,]|[^\0-\x7f])*\d")
+_STARTS_AS_NAME = re.compile(r"-?[A-Za-z]")
+_LETTER = re.compile(r"[A-Za-z]")
+# Nothing but names and finite numbers that PHREEQC reads whole, as in nearly every line of a database.
+_PLAIN_WORD = r"-?[A-Za-z][^ \t\f\v=]*+|[-+]?[0-9]{1,99}+\.?+[0-9]*+(?:[eE][-+]?0?[0-9]{1,2})?"
+_PLAIN = re.compile(rf"(?:[ \t]*+(?:{_PLAIN_WORD})(?![^ \t]))*+[ \t]*")
 _FORTRAN_EXPONENT = re.compile(r"(?<![\w.$])(\d+\.?\d*|\.\d+)[dD](?=[-+]?\d)")
 _ISOTOPE = re.compile(r"\d+[A-Z][a-z]?(\([-+]?\d+\))?")
 _OPTION_OF_SPECIES = re.compile(r"-[a-z]{2}|-[a-z]_|log_?k|delta_?h|a_e|analytic|(vm|dw|gamma)\b")
@@ -54,7 +59,7 @@ def defined_names(script: Iterable[Block]) -> set[str]:
     for block in script:
         names.update(program.name.lower() for program in block_programs(block))
         if block.keyword in _WITH_NAMES_FIRST or block.keyword.startswith("RATE_PARAMETERS"):
-            names.update(words[0].lower() for words in block.lines if re.search("[A-Za-z]", words[0]))
+            names.update(words[0].lower() for words in block.lines if _LETTER.search(words[0]))
     return {name for name in names if not NUMBER.fullmatch(_FORTRAN_EXPONENT.sub(r"\1e", name))}
 
 
@@ -69,7 +74,7 @@ def respelled(block: Block, names: Set[str]) -> Block:
     elif keyword not in _WITHOUT_VALUES:
         body, option = [], block.opening
         for statement in block.statements:
-            option = statement if re.match(r"-?[A-Za-z]", statement.words[0]) else option
+            option = statement if _STARTS_AS_NAME.match(statement.words[0]) else option
             body.append(_values(statement, keyword, option, names))
     return Block(_heading(block.opening), body)
 
@@ -112,11 +117,14 @@ def _values(statement: Statement, keyword: str, option: Statement, names: Set[st
     if is_species and "=" in statement.text and not _OPTION_OF_SPECIES.match(first):
         return statement  # An equation, which PHREEQC reads whole or not at all.
     name = first.lstrip("-")
-    has_one_value = any(known.startswith(name) for known in _ONE_VALUE) and keyword.startswith(
-        ("SOLUTION", "KINETICS", "GAS_PHASE", "TRANSPORT", "ADVECTION", "RUN_CELLS")
-    )
-    if _SPACED.search(statement.text) or (has_one_value and _SPACED_THOUSANDS.match(statement.text)):
+    if _SPACED.search(statement.text) or (
+        _SPACED_THOUSANDS.match(statement.text)
+        and keyword.startswith(("SOLUTION", "KINETICS", "GAS_PHASE", "TRANSPORT", "ADVECTION", "RUN_CELLS"))
+        and any(known.startswith(name) for known in _ONE_VALUE)
+    ):
         raise statement.error("PHREEQC would stop reading a number at the blank. Write it with none")
+    if keyword in DEFINITION_KEYWORDS and _PLAIN.fullmatch(statement.text):
+        return statement
     may_name_isotope = keyword.startswith("SOLUTION") and bool(re.match(r"\d|iso|unc", name))
     text, end, has_value = "", 0, False
     for found in _WORD.finditer(statement.text):

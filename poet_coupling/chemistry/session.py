@@ -133,4 +133,4 @@ class Session:
 
 
 def _text(script: Sequence[Block]) -> str:
-    return text_of(s._replace(comment="") for block in script for s in (block.opening, *block.statements))
+    return text_of((s for block in script for s in (block.opening, *block.statements)), comments=False)

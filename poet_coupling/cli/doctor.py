@@ -1,11 +1,12 @@
 """`naapoet doctor`."""
 
 import platform
-from importlib.metadata import version
 
 
 def doctor() -> None:
     """Show which of MPI, RDMA, a GPU, energy meters and FPGA tools work here, and how to get the others."""
+    from importlib.metadata import version
+
     from poet_coupling.reports.machine import PROBES
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("naapoet", "phreeqc", "torch"))

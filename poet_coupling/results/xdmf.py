@@ -1,10 +1,10 @@
 """results.xdmf: the index through which ParaView and VisIt read results.h5."""
 
+import html
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
-from xml.sax.saxutils import quoteattr
 
 from poet_coupling.results.folder import RESULTS
 from poet_coupling.results.reader import ALIASES
@@ -26,7 +26,7 @@ _STEP = """      <Grid Name="cells" GridType="Uniform">
           <DataItem NumberType="Float" Precision="8" Dimensions="3" Format="XML">{spacing}</DataItem>
         </Geometry>
 """
-_FIELD = """        <Attribute Name={name} AttributeType="Scalar" Center="Cell">
+_FIELD = """        <Attribute Name="{name}" AttributeType="Scalar" Center="Cell">
           <DataItem NumberType="Float" Precision="8" ItemType="HyperSlab" Dimensions="{cells}">
             <DataItem Dimensions="3 {dimensions}" Format="XML">{frame} {selection}</DataItem>
             <DataItem NumberType="Float" Precision="8" Dimensions="{whole}" Format="HDF">{source}</DataItem>
@@ -54,7 +54,7 @@ def write_xdmf(path: Path, grid: "Grid", names: Sequence[str], times: Sequence[f
         "whole": _words([len(times), *grid.shape]),
     }
     fields = [
-        box | {"name": quoteattr(name), "source": f"{RESULTS}:/{second_names.get(name, name)}"}
+        box | {"name": html.escape(name), "source": f"{RESULTS}:/{second_names.get(name, name)}"}
         for name in names
     ]
     with (
