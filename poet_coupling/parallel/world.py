@@ -33,11 +33,17 @@ class World:
 
     def sum(self, array: np.ndarray) -> np.ndarray:
         """The sum over ranks, added in rank order so that it is the same in every run."""
+        if self.size == 1 and (mine := _own(array)).itemsize == 8:  # A sum widens smaller integers.
+            return mine
         return self.stack(array).sum(axis=0)
 
     def max(self, array: np.ndarray) -> np.ndarray:
         """The largest value over ranks, entry by entry."""
-        return self.stack(array).max(axis=0)
+        return _own(array) if self.size == 1 else self.stack(array).max(axis=0)
+
+    def any(self, holds: bool) -> bool:
+        """Whether it holds on any rank."""
+        return holds if self.size == 1 else bool(self.stack(np.array(holds)).any())
 
     def concatenate(self, rows: np.ndarray) -> np.ndarray:
         """Every rank's rows, in rank order. Ranks may hold different numbers of rows."""
@@ -76,6 +82,11 @@ class World:
         array = np.empty(shape)
         self.communicator.Recv(_raw(array), rank)
         return array
+
+
+def _own(array: np.ndarray) -> np.ndarray:
+    """A copy, and a scalar where a reduction over ranks would give one."""
+    return np.array(array, order="C")[()]
 
 
 def _raw(array: np.ndarray) -> np.ndarray:

@@ -3,8 +3,6 @@
 import re
 import sys
 
-import numpy as np
-
 from poet_coupling.parallel import World
 
 
@@ -19,7 +17,7 @@ class Notices:
 
     def say(self) -> None:
         """Collective. Print the first message about each NAA."""
-        if not self.world.max(np.array(len(self._waiting))):
+        if not self.world.any(bool(self._waiting)):
             return
         messages = "\n".join(self.world.texts("\n".join(self._waiting))).splitlines()
         self._waiting.clear()

@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,9 +32,9 @@ class ObservationLog:
         self._names = [spreadsheet_text(name) for name, _ in case.observations]
         cells = np.array([cell for _, cell in case.observations])
         owned = case.grid.owned(world)
-        self._mine = sorted(cell - owned.start for cell in cells.tolist() if cell in owned)
-        self._order = np.argsort(np.argsort(cells))
-        self._begun = False
+        self._mine = np.array(sorted(cell - owned.start for cell in cells.tolist() if cell in owned), int)
+        self._order = np.argsort(np.argsort(cells)).tolist()
+        self._file: io.TextIOWrapper | None = None
 
     def resume(self, step: int) -> None:
         """On rank 0: cut the file back to the step that the run goes on from."""
@@ -48,19 +48,26 @@ class ObservationLog:
 
     def record(self, step: int, values: np.ndarray) -> None:
         """On every rank: add the rows of one step."""
-        observed = self._world.concatenate(values[:, self._mine].T)[self._order].tolist()
+        observed = self._world.concatenate(values.take(self._mine, axis=1).T).tolist()
         with together(self._world, self._path):
             if self._world.rank == 0:
-                if not self._begun:
-                    self._begin([], durable=False)
-                rows = zip(self._names, observed, strict=True)
-                _append(self._path, ([step, step * self._time_step, name, *row] for name, row in rows))
+                file = self._file or self._begin([], durable=False)
+                for name, place in zip(self._names, self._order, strict=True):
+                    csv.writer(file).writerow([step, step * self._time_step, name, *observed[place]])
+                file.flush()
 
-    def _begin(self, rows: Iterable[Sequence[object]], durable: bool) -> None:
-        with replacing(self._path, durable, like=self._path.with_name(RESULTS)) as partial:
-            _append(partial, [self._header])
-            _append(partial, rows)
-        self._begun = True
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def _begin(self, rows: Iterable[Sequence[object]], durable: bool) -> io.TextIOWrapper:
+        with (
+            replacing(self._path, durable, like=self._path.with_name(RESULTS)) as partial,
+            partial.open("w", encoding="utf-8", newline="") as file,
+        ):
+            csv.writer(file).writerows(chain([self._header], rows))
+        self._file = self._path.open("a", encoding="utf-8", newline="")
+        return self._file
 
     def _kept_rows(self, first: int, last: int) -> Iterator[list[str]]:
         """The rows of these steps, with no gap among them. A field that the file lacks reads 0."""
@@ -96,11 +103,6 @@ def read_observations(path: Path) -> dict[str, dict[str, np.ndarray]]:
         series.setdefault(point, []).append([time, *values])
     names = ["time", *_header(path)[len(LABELS) :]]
     return {point: dict(zip(names, np.array(rows, float).T, strict=True)) for point, rows in series.items()}
-
-
-def _append(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    with path.open("a", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(rows)
 
 
 def _open(path: Path) -> io.TextIOWrapper:

@@ -28,8 +28,8 @@ def together(world: World, path: Path) -> Iterator[None]:
         failure = error
     except OSError as error:
         failure = _failed_write(path, error)
-    kinds = world.stack(np.array(0 if failure is None else 1 + isinstance(failure, InputError)))
-    if kinds.any():
+    if world.any(failure is not None):
+        kinds = world.stack(np.array(0 if failure is None else 1 + isinstance(failure, InputError)))
         first = int(np.flatnonzero(kinds)[0])
         message = world.texts(str(failure))[first]
         raise (InputError if kinds[first] == 2 else RunError)(message) from failure

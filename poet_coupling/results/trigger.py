@@ -24,6 +24,9 @@ class Verdict:
     stop: str | None
 
 
+_GO_ON = Verdict(False, None)
+
+
 class CheckpointTrigger:
     """Catches signals while it is entered, and puts off their effect to the end of the step.
 
@@ -53,9 +56,12 @@ class CheckpointTrigger:
     def poll(self, step: int) -> Verdict:
         """What to do now that `step` is complete. Call it on every rank; all get the same answer."""
         asked = self._caught.pop(SAVE, None) is not None or time.monotonic() >= self._due
+        is_due = bool(self._every_steps and step % self._every_steps == 0)
+        if not self._world.any(asked or is_due or bool(self._caught)):
+            return _GO_ON
         stop = next((number for number in STOPS if number in self._caught), 0)
         asked, stop = self._world.max(np.array([asked, stop])).tolist()
-        write = bool(asked or stop or (self._every_steps and step % self._every_steps == 0))
+        write = bool(asked or stop or is_due)
         if write:
             self._due = time.monotonic() + self._interval_s
         return Verdict(write, signal.Signals(stop).name if stop else None)

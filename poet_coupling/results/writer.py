@@ -85,10 +85,11 @@ class ResultsWriter:
             self._observations.record(step, values)
 
     def _finish(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            times = [step * self._case.time.step for step in self._planned[: self._saved]]
-            write_xdmf(self._path.with_name(XDMF), self._case.grid, self._file.names, times)
+        with closing(self._observations):
+            if self._file is not None:
+                self._file.close()
+                times = [step * self._case.time.step for step in self._planned[: self._saved]]
+                write_xdmf(self._path.with_name(XDMF), self._case.grid, self._file.names, times)
 
     def _store(self, frame: int, names: list[str], shares: Iterable[Share]) -> None:
         if self._file is None or not set(names) <= set(self._file.names):
