@@ -6,7 +6,9 @@ LOWEST := build/lowest
 
 .PHONY: install demo quick test test-lowest test-rdma lint
 
+# pip compiles no bytecode for an editable install, and Python keeps none under PYTHONDONTWRITEBYTECODE.
 install: .venv/installed
+	.venv/bin/python -m compileall -q poet_coupling training surrogates naa_offload
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
