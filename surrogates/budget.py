@@ -18,8 +18,11 @@ _ELECTRON_SHARE = 0.5
 _DILUTION = 1.5  # Transport spreads what a vanishing mineral leaves over at least this many cells.
 _MOST_LEVERAGE = 8.0
 _MOST_WIDENING = 2.0
-_DRIFT = 1.3  # An allowance stands until it is off by this factor, since caches depend on it.
+_DRIFT = 1.3  # An allowance stands until it is off by this factor, since the gate is calibrated for it.
 _GROWTH_MEMORY = 0.7
+_AIM = 0.35  # Beyond this share of the tolerance, an estimated error tightens the allowances.
+_STRICTEST = 30.0
+_STRICTNESS_MEMORY = 0.95
 
 
 def ph_tolerance(tolerance: float) -> float:
@@ -67,11 +70,6 @@ class Allowance:
         return coupling
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        """Like `coupling`, with a further column for each reactant's own largest allowance."""
-        return np.hstack([self.coupling, np.diag(1 / self.largest_extent)])
-
-    @cached_property
     def tightest(self) -> np.ndarray:
         """The error of each extent that alone uses up the allowance of some field."""
         return 1 / np.maximum(1 / self.extent, abs(self.coupling).max(axis=1))
@@ -81,6 +79,15 @@ class Allowance:
         wrong = outcomes[:-2] - truth[:-2]
         extents = wrong / self.of_extents(truth[:-2])
         return abs(np.vstack([self.coupling.T @ wrong, extents, (outcomes[-2] - truth[-2]) / self.ph]))
+
+    def sizes(self, deviations: np.ndarray, with_ph: bool) -> np.ndarray:
+        """For each cell's deviation of an outcome, the most that it uses of any field's largest allowance."""
+        weights = np.pad(np.hstack([self.coupling, np.diag(1 / self.largest_extent)]), ((0, 2), (0, 1)))
+        weights[-2, -1] = with_ph / self.ph
+        sizes = abs(weights).max(axis=1) @ abs(deviations)  # A bound, which is cheaper.
+        near = np.flatnonzero(sizes > 1)
+        sizes[near] = abs(weights.T @ deviations[:, near]).max(axis=0)
+        return sizes
 
 
 class Budget:
@@ -96,37 +103,35 @@ class Budget:
         self.steps = steps
         self.strictness = np.ones(layout.amounts + 1)
         """Divides the allowance of each amount, and of pH. It rises as an estimated error grows."""
-        self.margin = 1.0
-        """Divides all of them alike. It rises when a run has to be repeated."""
         self._runs_out = np.zeros(len(layout.reactants), bool)
         unseen = np.full((2, layout.amounts), [[np.inf], [-np.inf]])
         self._saved, self._latest = unseen, unseen.copy()
         self._growth, self._travel, self._span = np.zeros((3, len(layout.reactants)))
         self._allowance: Allowance | None = None
         self._is_stale, self._scales_then = True, np.zeros(layout.amounts)
-
-    @property
-    def scales(self) -> np.ndarray:
-        return field_scales(*_hull(self._saved, self._latest))
+        self.scales = np.ones(layout.amounts)
+        """What the error of each amount is divided by."""
 
     def include(self, samples: Samples) -> None:
         """Take in exact results of the step under way."""
         if len(samples):
             amounts = samples.after[:, : self.layout.amounts]
             self._latest = _hull(self._latest, np.array([amounts.min(axis=0), amounts.max(axis=0)]))
+            self.scales = field_scales(*_hull(self._saved, self._latest))
             loss, stock = -samples.extents, samples.before[:, self.layout.solid]
             self._runs_out |= ((loss * self.steps > stock) & (loss > self._absorbed())).any(axis=0)
             self._is_stale |= bool((self.scales > _DRIFT**0.5 * self._scales_then).any())
 
     def close_step(self, extremes: np.ndarray, stride: np.ndarray, saved: bool) -> None:
         """Take in a finished step: the least and greatest of each amount, and the largest of each extent."""
-        is_start = not np.isfinite(self._saved).all()
-        self._latest = extremes
-        self._saved = _hull(self._saved, extremes) if saved else self._saved
-        growth = np.maximum(self._spans() - self._span, 0.0) * (not is_start)
+        is_start = self._saved[0, 0] == np.inf
+        self._latest, hull = extremes, _hull(self._saved, extremes)
+        self._saved, self.scales = hull if saved else self._saved, field_scales(*hull)
+        spans = hull[1, self.layout.solid] - hull[0, self.layout.solid]
+        growth = np.maximum(spans - self._span, 0.0) * (not is_start)
         memory = _GROWTH_MEMORY * (self._travel > 0)
         self._growth = memory * self._growth + (1 - memory) * growth
-        self._span = np.maximum(self._span, self._spans())
+        self._span = np.maximum(self._span, spans)
         self._travel += stride
         self._is_stale = True
 
@@ -135,7 +140,7 @@ class Budget:
         if self._allowance and not self._is_stale:
             return self._allowance
         self._is_stale, self._scales_then = False, self.scales
-        layout, strictness = self.layout, self.margin * self.strictness * self.leverage
+        layout, strictness = self.layout, self.strictness * self._leverage()
         share, permitted = self.tolerance / strictness[layout.solid], self._permitted() / strictness[:-1]
         # A large stock that hardly changes says nothing of how much error the solutes can absorb.
         whole_run = np.maximum(share * self._travel, self._absorbed() / strictness[layout.solid])
@@ -151,8 +156,18 @@ class Budget:
             self._allowance = fresh
         return self._allowance
 
-    @property
-    def leverage(self) -> np.ndarray:
+    def outlook(self, shares: np.ndarray, steps_left: int) -> np.ndarray:
+        """What errors in each amount and in pH, as shares of the tolerance, will weigh by the end."""
+        outlook = shares * self._leverage()
+        outlook[self.layout.solid] /= self._widening(steps_left)
+        return outlook
+
+    def tighten(self, outlook: np.ndarray) -> None:
+        """A field is held by its own error, and more gently by the worst, which it may be causing."""
+        wanted = np.maximum((outlook / _AIM) ** 2, (outlook.max() / _AIM) ** 0.5)
+        self.strictness = np.maximum(wanted, self.strictness**_STRICTNESS_MEMORY).clip(1.0, _STRICTEST)
+
+    def _leverage(self) -> np.ndarray:
         """How much an error counts, in each amount and in pH.
 
         When a mineral runs out, the error in its stock passes to solutes, whose ranges may be far smaller.
@@ -162,27 +177,27 @@ class Budget:
         leverage[self.layout.solid] = np.where(self._runs_out & ~self.layout.sorbed, excess, 1.0)
         return leverage.clip(1.0, _MOST_LEVERAGE)
 
-    def widening(self, steps_left: int) -> np.ndarray:
+    def _widening(self, steps_left: int) -> np.ndarray:
         """How much wider each reactant's range is expected to be by the end, guessing low.
 
         Errors count against the final range, so those in a newly formed mineral are less than they seem.
         """
         further = 0.5 * steps_left * self._growth / self.scales[self.layout.solid]
-        is_judged_by_range = ~self.layout.sorbed & (self.leverage[self.layout.solid] == 1)
+        is_judged_by_range = ~self.layout.sorbed & (self._leverage()[self.layout.solid] == 1)
         return np.where(is_judged_by_range, np.minimum(1 + further, _MOST_WIDENING), 1.0)
 
     @property
     def state(self) -> np.ndarray:
         """All that a restart needs, as one vector."""
         reactants = np.r_[self._growth, self._travel, self._span, self._runs_out]
-        return np.r_[self.margin, self._saved.ravel(), self._latest.ravel(), reactants]
+        return np.r_[self._saved.ravel(), self._latest.ravel(), reactants]
 
     @state.setter
     def state(self, vector: np.ndarray) -> None:
-        margin, extremes, reactants = np.split(vector.copy(), [1, 1 + 4 * self.layout.amounts])
+        extremes, reactants = np.split(vector.copy(), [4 * self.layout.amounts])
         self._saved, self._latest = extremes.reshape(2, 2, -1)
         self._growth, self._travel, self._span, runs_out = np.split(reactants, 4)
-        self.margin, self._runs_out = float(margin[0]), runs_out > 0
+        self.scales, self._runs_out = field_scales(*_hull(self._saved, self._latest)), runs_out > 0
 
     def _permitted(self) -> np.ndarray:
         """The moles by which each amount may be off at a saved step."""

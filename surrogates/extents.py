@@ -13,6 +13,13 @@ from surrogates.layout import FIRST_ELEMENT, Layout
 _PASSES = 4
 
 
+def outcomes_between(before: np.ndarray, after: np.ndarray, layout: Layout) -> np.ndarray:
+    """Those that lead from some states to others, both given columns by cells."""
+    outcomes = after[layout.solid.start : layout.rock].copy()
+    outcomes[: len(layout.reactants)] -= before[layout.solid]
+    return outcomes
+
+
 def restrain(columns: np.ndarray, outcomes: np.ndarray, layout: Layout) -> None:
     """Change the extents in place, so that no amount goes negative and no sorption site is made or lost."""
     _restrain(columns, outcomes, layout.stoichiometry, layout.sites)

@@ -40,6 +40,11 @@ class Layout:
         return slice(0, len(self.solutes))
 
     @cached_property
+    def elements(self) -> slice:
+        """The solutes but for H, O and charge."""
+        return slice(FIRST_ELEMENT, len(self.solutes))
+
+    @cached_property
     def solid(self) -> slice:
         return slice(len(self.solutes), self.amounts)
 

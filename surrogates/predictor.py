@@ -21,7 +21,7 @@ _CRUMB = 0.05  # What is left of a mineral counts as nothing below this share of
 class Prediction(NamedTuple):
     outcomes: np.ndarray
     """The mean of the members, restrained."""
-    doubt: np.ndarray
+    spread: np.ndarray
     """Shaped (2, cells): the members' deviation in the worst amount, and in pH, as shares of the allowance.
     What restraint had to correct is added to it. It is infinite where integer networks are out of range."""
     culprit: np.ndarray
@@ -63,7 +63,7 @@ class Predictor:
             outputs = np.nan_to_num(outputs)
         mean = self.average(columns, outputs, allowance)
         restrain(columns, mean, self.layout)
-        doubt, culprit = _doubt(
+        spread, culprit = _spread(
             *(columns, outputs, mean, self.centre, self.scale, self.bounds),
             *(
                 allowance.coupling,
@@ -74,18 +74,18 @@ class Predictor:
             ),
         )
         if isinstance(self.ensemble, RoundedEnsemble):  # Members that round alike agree, however coarsely.
-            doubt = np.hypot(
-                doubt, self._rounding(self.ensemble.output_steps, mean, allowance), dtype=np.float32
+            spread = np.hypot(
+                spread, self._rounding(self.ensemble.output_steps, mean, allowance), dtype=np.float32
             )
-        doubt[:, flagged] = np.inf
-        return Prediction(mean, doubt, culprit)
+        spread[:, flagged] = np.inf
+        return Prediction(mean, spread, culprit)
 
     def average(self, columns: np.ndarray, outputs: np.ndarray, allowance: Allowance) -> np.ndarray:
         """The mean outcome of the given members, each kept within the bounds and the stock."""
         return _average(columns, outputs, self.centre, self.scale, self.bounds, _CRUMB * allowance.tightest)
 
     def _rounding(self, steps: np.ndarray, mean: np.ndarray, allowance: Allowance) -> np.ndarray:
-        """The standard error of rounding the outputs to these steps, shaped and scaled as doubt is."""
+        """The standard error of rounding the outputs to these steps, shaped and scaled as spread is."""
         errors = abs(steps * self.scale) / 12**0.5
         worst = (errors[:-2, np.newaxis] / allowance.of_extents(mean[:-2])).max(axis=0, initial=0.0)
         return np.array([worst, np.full_like(worst, errors[-2] / allowance.ph)])
@@ -147,7 +147,7 @@ def _average(
 
 
 @numba.njit(cache=True, fastmath={"nsz", "contract"}, error_model="numpy")
-def _doubt(
+def _spread(
     columns: np.ndarray,
     outputs: np.ndarray,
     means: np.ndarray,
@@ -163,7 +163,7 @@ def _doubt(
     """Root mean square distance of the members from the outcome that will be used, field by field."""
     members, _, cells = outputs.shape
     reactants, solutes = coupling.shape
-    doubt, culprits = np.zeros((2, cells), np.float32), np.zeros(cells, np.int32)
+    spread, culprits = np.zeros((2, cells), np.float32), np.zeros(cells, np.int32)
     low, high = np.empty(BLOCK), np.empty(BLOCK)
     away = np.empty((reactants + 1, members, BLOCK), np.float32)  # In shares of each row's own allowance.
     room = np.empty((reactants + 1, BLOCK), np.float32)
@@ -202,10 +202,10 @@ def _doubt(
                             mixed[i] += weight * distance[i]
                 for i in range(count):
                     square[i] += mixed[i] * mixed[i]
-            worst, culprit = doubt[int(row == reactants), start:stop], culprits[start:stop]
+            worst, culprit = spread[int(row == reactants), start:stop], culprits[start:stop]
             if row < reactants:
                 for i in range(count):
                     culprit[i] = field if square[i] > worst[i] else culprit[i]
             for i in range(count):
                 worst[i] = worst[i] if square[i] <= worst[i] else square[i]
-    return np.sqrt(doubt * np.float32(1.0 / max(members - 1, 1))), culprits
+    return np.sqrt(spread * np.float32(1.0 / max(members - 1, 1))), culprits

@@ -35,10 +35,8 @@ def round_seconds(model: Model, width: int, samples: int) -> float:
     return 0.012 + 7e-11 * size**3 + samples * (3e-6 + 8e-9 * size)
 
 
-def fit(
-    model: Model, allowance: Allowance, effort: Effort, seed: int, share: Share
-) -> tuple[Predictor, float]:
-    """A predictor that starts from the model's own, if any, and the mean number of rounds that it took."""
+def fit(model: Model, allowance: Allowance, effort: Effort, seed: int, share: Share) -> Predictor:
+    """A predictor that starts from the model's own, if any."""
     layout, samples = model.layout, model.samples
     features = choose_features(model, allowance)
     centre, scale = output_scales(samples)
@@ -49,7 +47,7 @@ def fit(
     widths = [features.used, effort.width, effort.width, len(centre)]
 
     def fit_members(members: np.ndarray) -> np.ndarray:
-        rows = np.empty((len(members), _size(widths) + 1))
+        rows = np.empty((len(members), _size(widths)))
         for row, member in zip(rows, members, strict=True):
             from training.optimiser import optimise
 
@@ -57,13 +55,12 @@ def fit(
             layers = random_layers(widths, rng)
             if model.predictor:
                 layers = inherit(layers, model.predictor, member, features, samples, centre, scale)
-            layers, row[-1] = optimise(problem, layers, effort.rounds, rng)
-            row[:-1] = np.concatenate([np.r_[layer[:, :-1].ravel(), layer[:, -1]] for layer in layers])
+            layers = optimise(problem, layers, effort.rounds, rng)[0]
+            row[:] = np.concatenate([np.r_[layer[:, :-1].ravel(), layer[:, -1]] for layer in layers])
         return rows
 
-    rows = share(np.arange(MEMBERS), fit_members)
-    ensemble = Ensemble.from_parameters(widths, rows[:, :-1])
-    return Predictor(layout, features, ensemble, centre, scale, bounds), float(rows[:, -1].mean())
+    ensemble = Ensemble.from_parameters(widths, share(np.arange(MEMBERS), fit_members))
+    return Predictor(layout, features, ensemble, centre, scale, bounds)
 
 
 def _size(widths: list[int]) -> int:

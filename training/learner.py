@@ -1,89 +1,97 @@
-"""A model that improves as exact solves come in, with a gate that keeps pace."""
+"""A model that improves as solved states come in, with a gate that keeps pace."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from surrogates.budget import Allowance
+from surrogates.budget import Allowance, Budget
 from surrogates.gate import Checks, Gate
 from surrogates.model import Model
 from surrogates.samples import Samples
-from training.fitting import Effort, Share, fit
+from training.autocatalysis import Autocatalysis
+from training.fitting import IMPORT_SECONDS, MEMBERS, Effort, Share, fit, round_seconds
 from training.probing import probe_stocks
-from training.sampling import thinned
-from training.schedule import Schedule
+from training.sampling import spread_out, thinned
 
 _UNSEEN_BATCHES = 2000
-_DOUBTFUL = 0.6
+_NEW_SAMPLES = 400  # For each fit.
+_FIRST_ROUNDS, _LATER_ROUNDS, _LAST_ROUNDS = 12, 4, 25
+_WIDTHS = (16, 20, 24, 32)
 
 Solve = Callable[[np.ndarray], Samples | None]
-"""Exact chemistry for made-up states. It gives None if any of them fails."""
+"""The teacher, for made-up states. It gives None if any of them fails."""
 
 
 class Learner:
     """Every worker keeps its own copy. Given the same samples in the same order, the copies stay equal."""
 
-    def __init__(self, model: Model, solve: Solve, share: Share, workers: int, seed: int) -> None:
+    def __init__(self, model: Model, solve: Solve, seed: int) -> None:
         self.model = model
-        self.gate = Gate(len(model.layout.reactants))
-        self.schedule = Schedule(workers)
+        self.gate, self.autocatalysis = Gate(len(model.layout.reactants)), Autocatalysis(model.layout)
         self.fits = 0
         self.bits: int | None = None
         """The precision to round floating-point networks to. Networks in integers keep their own."""
         self.unseen: list[Samples] = []
         """Solves that no fit has used, as they came in."""
-        self._solve = solve
-        self._share = share
-        self._rng = np.random.default_rng(seed)
+        self._solve, self._rng = solve, np.random.default_rng(seed)
+        self._stalls = (
+            0  # Fits that have not met their samples. They lengthen the next, and widen its networks.
+        )
         self._calibrated_for: tuple[object, ...] = ()
 
-    def calibrate(self, allowance: Allowance) -> None:
-        """Bring the gate up to date with the networks and the allowance."""
+    def calibrate(self, budget: Budget) -> Allowance:
+        """Bring the gate up to date with the networks and the budget."""
         self._round(self.bits)
-        predictor = self.model.predictor
-        if predictor and self._calibrated_for != (predictor, allowance):
-            self._calibrated_for, self.model.allowance = (predictor, allowance), allowance
-            self.gate.rebuild(Checks.of(predictor, self.model.samples, allowance))
+        model, allowance = self.model, budget.allowance()
+        if model.predictor and self._calibrated_for != (model.predictor, allowance):
+            self._calibrated_for, model.allowance = (model.predictor, allowance), allowance
+            self.gate.rebuild(Checks.of(model.predictor, model.samples, allowance))
+            self.autocatalysis.probe(model.samples, budget.steps, self._solve)
+        return allowance
 
     def absorb(self, samples: Samples, allowance: Allowance) -> bool:
         """Test the networks on new solves, then keep those. True if the gate had trusted a bad prediction."""
-        if not len(samples):
+        if not (len(samples) and self.model.predictor):
             return False
-        self.calibrate(allowance)
-        predictor = self.model.predictor
-        deceived = bool(predictor and self.gate.learn(Checks.of(predictor, samples, allowance)))
         self.unseen += [samples] * (len(self.unseen) < _UNSEEN_BATCHES)
-        self.remember(samples)
-        return deceived
+        self._remember(samples)
+        return self.gate.learn(Checks.of(self.model.predictor, samples, allowance))
 
-    def remember(self, samples: Samples) -> None:
-        """Keep solves for the next fit."""
+    def refit(self, candidates: Samples, budget: Budget, share: Share, is_last: bool = False) -> None:
+        """Learn from the candidates that differ the most. A model's last fit is a long one."""
+        model, allowance = self.model, budget.allowance()
+        if len(candidates):
+            self._remember(candidates[spread_out(candidates.before, _NEW_SAMPLES, model.layout)])
+        if not len(model.samples):
+            return
+        if self.fits & (self.fits - 1) == 0:  # Ever more rarely.
+            probe_stocks(model, allowance, self._solve)
+        bits = (model.predictor and model.predictor.bits) or self.bits
+        effort = self._effort()._replace(rounds=_LAST_ROUNDS) if is_last else self._effort()
+        model.predictor = fit(model, allowance, effort, int(self._rng.integers(2**32)), share)
+        self._round(bits)
+        self.fits, self.unseen = self.fits + 1, []
+        misses = Checks.of(model.predictor, model.samples, allowance).errors.max(axis=0) > 0.5
+        self._stalls = max(0, self._stalls + (1 if misses.mean() >= 0.1 else -1))
+        self.calibrate(budget)
+
+    def training_seconds(self, workers: int) -> float:
+        """The modelled cost of the next fit, with the workers that wait for it."""
+        effort, samples = self._effort(), len(self.model.samples) + _NEW_SAMPLES
+        seconds = -(-MEMBERS // workers) * effort.rounds * round_seconds(self.model, effort.width, samples)
+        return workers * (seconds + IMPORT_SECONDS * (not self.fits))
+
+    def _effort(self) -> Effort:
+        if self.model.predictor is None:
+            return Effort(_WIDTHS[0], _FIRST_ROUNDS)
+        width = max(
+            _WIDTHS[min(self._stalls // 5, len(_WIDTHS) - 1)], self.model.predictor.ensemble.widths[1]
+        )
+        return Effort(width, int(_LATER_ROUNDS * (1 + min(self._stalls, 8) / 2)))
+
+    def _remember(self, samples: Samples) -> None:
         self.model.samples += samples
         self.model.samples = thinned(self.model, self._rng)
-
-    def doubtful(self, states: np.ndarray, allowance: Allowance) -> np.ndarray:
-        """Those of the states that the networks are unsure about."""
-        if self.model.predictor is None:
-            return states
-        doubt = self.model.predictor.predict(np.ascontiguousarray(states.T), allowance).doubt
-        return states[doubt.max(axis=0) > _DOUBTFUL]
-
-    def refit(self, allowance: Allowance, effort: Effort) -> tuple[float, bool]:
-        """Returns the modelled cost, and whether the networks now meet nearly all their samples."""
-        if self.fits & (self.fits - 1) == 0:  # Ever more rarely.
-            probe_stocks(self.model, allowance, self._solve)
-        seed = int(self._rng.integers(2**32))
-        bits = (self.model.predictor and self.model.predictor.bits) or self.bits
-        self.model.predictor, rounds = fit(self.model, allowance, effort, seed, self._share)
-        self._round(bits)
-        self.fits += 1
-        self.unseen = []
-        checks = Checks.of(self.model.predictor, self.model.samples, allowance)
-        self.gate.rebuild(checks)
-        self._calibrated_for, self.model.allowance = (self.model.predictor, allowance), allowance
-        return self.schedule.price(self.model, effort, rounds), bool(
-            np.mean(checks.errors.max(axis=0) > 0.5) < 0.1
-        )
 
     def _round(self, bits: int | None) -> None:
         if bits and self.model.predictor and not self.model.predictor.bits:

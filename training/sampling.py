@@ -5,7 +5,7 @@ import numpy as np
 from surrogates.boxes import census
 from surrogates.components import components
 from surrogates.features import box_keys
-from surrogates.layout import FIRST_ELEMENT, Layout
+from surrogates.layout import Layout
 from surrogates.model import Model
 from surrogates.samples import Samples
 
@@ -32,20 +32,6 @@ def spread_out(states: np.ndarray, count: int, layout: Layout) -> np.ndarray:
         np.minimum(distance, squares + squares[place] - 2 * (points[:, place] @ points), out=distance)
         distance[place] = 0
     return np.array(chosen, int)
-
-
-def looking_ahead(now: np.ndarray, before: np.ndarray, steps: np.ndarray, layout: Layout) -> np.ndarray:
-    """Where cells will be after so many more steps, if they go on as they did in the last one.
-
-    A straight line keeps every linear relation among the solutes. It ends before any of them runs low.
-    """
-    change = now - before
-    change[:, layout.amounts :] = 0.0
-    elements = slice(FIRST_ELEMENT, len(layout.solutes))
-    falling = (-change[:, elements] / np.maximum(now[:, elements], 1e-300)).max(axis=1, initial=1e-9)
-    ahead = now + np.minimum(steps, 0.7 / falling)[:, np.newaxis] * change
-    ahead[:, layout.solid] = np.where(layout.sorbed, now[:, layout.solid], ahead[:, layout.solid].clip(min=0))
-    return ahead
 
 
 def thinned(model: Model, rng: np.random.Generator) -> Samples:

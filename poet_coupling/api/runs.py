@@ -24,7 +24,7 @@ def run(
     case: Case | str | os.PathLike[str],
     folder: str | os.PathLike[str],
     *,
-    chemistry: Literal["exact", "cache", "surrogate"] | None = None,
+    chemistry: Literal["exact", "cache", "compiled", "surrogate"] | None = None,
     tolerance: float | None = None,
     model: str | os.PathLike[str] | None = None,
     frozen: bool | None = None,

@@ -11,42 +11,32 @@ _WATER = ("H", "O")
 
 
 class StateColumns:
-    """The caller's array has the twin's solutes after the solutes. It lacks the rock, which never changes.
+    """The caller's array lacks the rock, which never changes.
 
     What is plausible follows from what has been handed out: reactions may take or give any amount of water.
     """
 
     def __init__(self, layout: Layout, initial: np.ndarray) -> None:
-        self._layout, self._rocks = layout, initial[layout.rock]
-        twins = [f"twin {name}" for name in layout.solutes]
-        self.names = (*layout.solutes, *twins, *layout.fields[len(twins) :])
-        self.mobile = slice(0, 2 * len(twins))
+        self._layout, self._rocks, self.names = layout, initial[layout.rock], layout.fields
         self._lowest, self._highest = np.full((2, len(self.names)), [[np.inf], [-np.inf]])
-        self.joined(initial, initial)
+        self.to_caller(initial)
 
-    def joined(self, columns: np.ndarray, twin: np.ndarray) -> np.ndarray:
-        """Cells by names, from two arrays of the layout's columns by cells."""
-        dissolved = self._layout.dissolved
-        rows = np.vstack([columns[dissolved], twin[dissolved], columns[dissolved.stop : -1]])
-        self._lowest, self._highest = (
-            np.fmin(self._lowest, rows.min(axis=1)),
-            np.fmax(self._highest, rows.max(axis=1)),
-        )
+    def to_caller(self, columns: np.ndarray) -> np.ndarray:
+        """Cells by names, as a new array, from the layout's columns by cells."""
+        rows = columns[: self._layout.rock].copy()
+        self._lowest = np.fmin(self._lowest, rows.min(axis=1))
+        self._highest = np.fmax(self._highest, rows.max(axis=1))
         return rows.T
 
-    def parted(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The inverse of `joined`, as new arrays. The twin gets the reactants of the states."""
-        layout, count = self._layout, len(self._layout.solutes)
+    def from_caller(self, states: np.ndarray) -> np.ndarray:
+        """The inverse of `to_caller`."""
         self._check_form(states)
-        given = np.asarray(states).T
-        columns, twin = np.empty((2, layout.width, len(self._rocks)))
-        columns[:count], columns[count:-1], columns[-1] = given[:count], given[2 * count :], self._rocks
-        twin[:count], twin[count:] = given[count : 2 * count], columns[count:]
-        self._check_values(given)
-        for array in (columns, twin):
-            amounts = array[FIRST_ELEMENT : layout.amounts]
-            np.maximum(amounts, 0.0, out=amounts)
-        return columns, twin
+        columns = np.empty((self._layout.width, len(self._rocks)))
+        columns[: self._layout.rock], columns[self._layout.rock] = np.asarray(states).T, self._rocks
+        self._check_values(columns[: self._layout.rock])
+        amounts = columns[FIRST_ELEMENT : self._layout.amounts]
+        np.maximum(amounts, 0.0, out=amounts)
+        return columns
 
     def _check_form(self, states: np.ndarray) -> None:
         wanted = len(self._rocks), len(self.names)
@@ -60,14 +50,14 @@ class StateColumns:
 
     def _check_values(self, given: np.ndarray) -> None:
         for name, row, lowest, highest in zip(self.names, given, self._lowest, self._highest, strict=True):
-            field, high = name.removeprefix("twin "), max(_LARGEST, 2 * highest)
+            high = max(_LARGEST, 2 * highest)
             low = -high
-            if field in _WATER:
+            if name in _WATER:
                 low, high = lowest / 2, highest * 2
                 remedy = "H and O include the 1 kg of water. Take boundary values from `solution`"
             else:
                 remedy = "Give finite moles, from a transport scheme that keeps them positive"
-            if name == field and field not in (*_WATER, self.names[CHARGE], "pH", "pe"):
+            if name not in (*_WATER, self.names[CHARGE], "pH", "pe"):
                 low = -_UNDERSHOOT * np.fmax.reduce(row, initial=1e-12) + 2 * min(lowest, 0.0)
             if not low <= row.min() <= row.max() <= high:
                 cell = int(np.argmin((row >= low) & (row <= high)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from poet_coupling.bench.plan import CACHE, EXACT, LEARNING, Row
 from poet_coupling.case import Case
 from poet_coupling.parallel import World
+from poet_coupling.reaction.assembly import Choice
 from poet_coupling.reports import Accounts
 from poet_coupling.simulation.setup import chemical_system
 from poet_coupling.simulation.simulation import Simulation
@@ -22,13 +23,13 @@ def exact_core_seconds(case: Case) -> float:
     excess = case.grid.count * case.time.steps / TRIAL_CELL_STEPS
     trial = case.coarsened(excess ** (1 / len(case.grid.cells))) if excess > 1 else case
     with Accounts(World()) as accounts:
-        simulation = Simulation(trial, chemical_system(case), World(), accounts)
+        simulation = Simulation(trial, chemical_system(case), World(), Choice(phase=accounts.phase))
         simulation.advance()
         deadline = time.monotonic() + TRIAL_S
         while simulation.step < case.time.steps and time.monotonic() < deadline:
             simulation.advance()
         seconds = accounts.summary()["phases_s"]["exact_chemistry"]
-    return seconds / simulation.cell_steps.sum() * case.grid.count * case.time.steps
+    return seconds / (simulation.step * trial.grid.count) * case.grid.count * case.time.steps
 
 
 def expected_seconds(rows: Sequence[Row], trains: bool, exact_s: float) -> float:

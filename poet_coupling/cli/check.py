@@ -10,10 +10,10 @@ def check(case_file: CaseFile, chemistry: Chemistry = None) -> None:
     refuse_small_address_space()
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import is_spokesman
+    from poet_coupling.reaction.assembly import negligible_amounts
     from poet_coupling.reports.forecast import forecast_lines
     from poet_coupling.simulation.options import Options
     from poet_coupling.simulation.setup import chemical_system
-    from poet_coupling.simulation.simulation import negligible_amounts
 
     def say(line: str) -> None:
         if is_spokesman():
@@ -23,6 +23,6 @@ def check(case_file: CaseFile, chemistry: Chemistry = None) -> None:
     case = load_case(case_file)
     system = chemical_system(case)
     negligible_amounts(case, system.layout)
-    for line in forecast_lines(case, system, is_exact=chemistry == "exact"):
+    for line in forecast_lines(case, system, chemistry or "surrogate"):
         say(line)
     say(f"{case_file} is valid.")

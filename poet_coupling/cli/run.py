@@ -8,7 +8,10 @@ import typer
 from poet_coupling.cli import STARTED
 
 CaseFile = Annotated[Path, typer.Argument(metavar="CASE", help="The case file.")]
-Chemistry = Annotated[str | None, typer.Option(metavar="exact|cache|surrogate", help="Default: surrogate.")]
+Chemistry = Annotated[
+    str | None,
+    typer.Option(metavar="exact|cache|compiled|surrogate", help="Default: surrogate, which picks what pays."),
+]
 _TOLERANCE = "The largest error in any field, as a share of its range."
 _SEED = "The same seed and number of ranks give the same results."
 Tolerance = Annotated[float, typer.Option(help=_TOLERANCE)]

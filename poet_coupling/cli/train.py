@@ -66,13 +66,13 @@ def _check_target(path: Path, overwrite: bool) -> None:
 def _report(training: "Training") -> list[str]:
     width = max((len(row.output) for row in training.accuracy), default=0) + 6
     return [
-        f"Held-out accuracy on {training.held_out:,} solves, audits and rejected cells alike, in mol a step:",
+        f"Held-out accuracy on {training.held_out:,} audits, in mol a step:",
         f"{'output':<{width}}{'size':>10}{'median error':>15}{'largest error':>15}",
         *(
             f"{row.output:<{width}}{row.size:>10.2g}{row.median_error:>15.2g}{row.largest_error:>15.2g}"
             for row in training.accuracy
         ),
-        f"Frozen, the model left {training.exact_share:.2%} of the test run's cell-steps to PHREEQC.",
-        f"Training cost {training.wall_s:.1f} s: {training.solves:,} exact solves, "
+        f"Frozen, the model left {training.solved_share:.2%} of the test run's cell-steps to the solvers.",
+        f"Training cost {training.wall_s:.1f} s: {training.solves:,} solves, "
         f"and {training.fits} fits that took {training.fitting_s:.1f} s.",
     ]

@@ -23,7 +23,7 @@ from poet_coupling.reports.compiling import Compiling
 from poet_coupling.results.folder import REGIONS, RESULTS
 from poet_coupling.results.storage import replacing, spreadsheet_text, together
 
-PHASES = ("transport", "exact_chemistry", "inference", "training", "output", "other")
+PHASES = ("transport", "exact_chemistry", "compiled_chemistry", "inference", "training", "output", "other")
 OTHER = PHASES[-1]
 EMA_COLUMNS = "thread,region_idf,file,line,function,visits,device_name,device_type,energy,time,source"
 

@@ -4,20 +4,15 @@ from pathlib import Path
 from typing import Any
 
 _LISTED = 4
+_SOURCES = {"reused": "reuse", "network": "networks", "compiled": "compiled solver", "exact": "PHREEQC"}
 
 
 def closing_lines(summary: dict[str, Any], folder: Path) -> list[str]:
-    total = max(summary["cell_steps"], 1)
-    exact, reused, surrogate, offloaded = (
-        f"{summary[f'{kind}_cell_steps'] / total:.2%}"
-        for kind in ("exact", "reused", "surrogate", "offloaded")
-    )
     cells, steps, ranks = (_counted(summary[f"{noun}s"], noun) for noun in ("cell", "step", "rank"))
     lines = [
         f"{cells}, {steps}: {summary['wall_s']:.1f} s on {ranks}"
         + (f", of which {summary['train_s']:.1f} s training" if summary["train_s"] else ""),
-        f"Cell-steps: {exact} exact, {reused} reused, {surrogate} surrogate"
-        + (f" ({offloaded} on an NAA)" if summary["offloaded_cell_steps"] else ""),
+        *_sources(summary),
     ]
     if "tolerance" in summary:
         lines += _accuracy(summary)
@@ -29,6 +24,24 @@ def closing_lines(summary: dict[str, Any], folder: Path) -> list[str]:
         lines.append(f"PHREEQC gave {_counted(sum(warnings.values()), 'warning')}, listed in summary.json.")
         lines += [f"  {count:,} x {text}" for text, count in list(warnings.items())[:_LISTED]]
     return [*lines, f"Results: {folder}"]
+
+
+def _sources(summary: dict[str, Any]) -> list[str]:
+    total, lines = max(summary["cell_steps"], 1), ["Cell-steps answered by"]
+    counts = {
+        "network_cell_steps": summary["surrogate_cell_steps"]
+    } | summary  # The first format has no parts.
+    for name, words in _SOURCES.items():
+        if (count := counts.get(f"{name}_cell_steps", 0)) or name == "exact":
+            line = f"  {words:<16}{count / total:8.2%}"
+            if (saved := summary.get("saved_s", {}).get(name, 0.0)) >= 0.05:
+                line += f", which saved {saved:,.1f} s (modelled)"
+            if name == "network" and summary["offloaded_cell_steps"]:
+                line += f"; {summary['offloaded_cell_steps'] / total:.2%} on an NAA"
+            if name == "exact" and summary.get("audits"):
+                line += f"; {summary['failed_audits']:,} of {summary['audits']:,} audits failed"
+            lines.append(line)
+    return lines
 
 
 def _counted(count: int, noun: str) -> str:
@@ -54,5 +67,7 @@ def _accuracy(summary: dict[str, Any]) -> list[str]:
     lines = [f"Estimated error: {error:.2g}{f' in {worst}' * (error > 0)}, for a tolerance of {tolerance:g}"]
     lines += doubts(summary)
     if causes := list(summary["refused_by"].items())[:_LISTED]:
-        lines.append("Sent to PHREEQC by: " + ", ".join(f"{name} {count:,}" for name, count in causes))
+        lines.append(
+            "Declined by the networks for: " + ", ".join(f"{name} {count:,}" for name, count in causes)
+        )
     return lines

@@ -12,8 +12,6 @@ from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
 from poet_coupling.simulation.memory import bytes_needed, refuse_oversized
 from poet_coupling.transport import case_numbers
-from surrogates.model import Model
-from training.schedule import Schedule
 
 _TRIED = 4  # Zones, and waters.
 _TIMING_S = 0.1
@@ -21,12 +19,11 @@ _DOUBT = np.array([0.7, 1.3])  # Of a time measured on so few cells.
 _PROCESS_BYTES = 0.5e9
 _START_S = 2.0
 _LEARNING_S = 30.0
-_FITS = 3  # Many sorbed species make fits dear; learning then costs about this many first ones.
 _CELL_STEP_S = np.array([0.2e-6, 2e-6])  # Transport and inference together.
 _SOLVED_SHARE = np.array([0.001, 0.1])
 
 
-def forecast_lines(case: Case, system: ChemicalSystem, is_exact: bool) -> Iterator[str]:
+def forecast_lines(case: Case, system: ChemicalSystem, chemistry: str) -> Iterator[str]:
     """A case that does not fit in memory is refused as by a run, after the lines that size it."""
     grid, layout, step, steps = case.grid, system.layout, case.time.step, case.time.steps
     cells, size = " x ".join(f"{n:,}" for n in grid.cells), " x ".join(f"{side:g}" for side in grid.size)
@@ -39,7 +36,7 @@ def forecast_lines(case: Case, system: ChemicalSystem, is_exact: bool) -> Iterat
     saved = -(-steps // case.time.save_every) + 1
     yield f"Results:    {_size(8 * grid.count * saved * layout.width)} for {saved:,} saved steps (estimated)"
     yield from _run_time(case, system)
-    refuse_oversized(case, layout, not is_exact, World())
+    refuse_oversized(case, layout, chemistry != "exact", World())
     yield from _transport(case)
     yield from (f"PHREEQC warns: {warning}" for warning in dict.fromkeys(system.input_warnings))
 
@@ -57,8 +54,7 @@ def _run_time(case: Case, system: ChemicalSystem) -> Iterator[str]:
     """Ranges from few cells reacting to all, and from a surrogate that learns easily to one that does not."""
     cell_steps, solve = float(case.grid.count) * case.time.steps, np.sort(_solve_seconds(case, system))
     exact = _START_S + cell_steps * solve * _DOUBT
-    blank, schedule = Model.blank(system.layout, case.time.step, {}), Schedule(workers=1)
-    learning = np.array([0.0, max(_LEARNING_S, _FITS * schedule.price(blank, schedule.effort(blank)))])
+    learning = np.array([0.0, _LEARNING_S])
     learned = _START_S + learning + cell_steps * (_CELL_STEP_S + _SOLVED_SHARE * solve)
     yield f"PHREEQC:    {solve[0] * 1e3:.2g} to {solve[1] * 1e3:.2g} ms a cell-step (measured on samples)"
     yield f"Run time:   {_span(np.minimum(learned, exact))} on one core (estimated)"

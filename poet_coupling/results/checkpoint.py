@@ -19,7 +19,7 @@ from poet_coupling.results.storage import check_room, gathered, replacing, sync,
 if TYPE_CHECKING:
     from poet_coupling.case import Case
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 
 Shared = np.ndarray | bytes | str
 
@@ -32,6 +32,7 @@ class Checkpoint:
     columns: np.ndarray
     column_names: list[str]
     shared: dict[str, Shared]
+    format: int = CHECKPOINT_FORMAT
 
 
 def write_checkpoint(
@@ -108,12 +109,13 @@ def _read(path: Path, case: "Case", owned: range) -> Checkpoint:
             for index, column in enumerate(columns):
                 column[:] = file[f"columns/{index}"][0, owned.start : owned.stop]
             shared = {dataset.attrs["name"]: _from_array(dataset) for dataset in file["shared"].values()}
+            version = int(file.attrs["format_version"])
     except (OSError, KeyError, IndexError, json.JSONDecodeError) as error:
         raise InputError(
             f"{path}: is cut off, or is no naapoet checkpoint ({error}). "
             "Copy it anew, or move it away to run from step 0."
         ) from error
-    return Checkpoint(step, columns, names, shared)
+    return Checkpoint(step, columns, names, shared, version)
 
 
 def _from_array(dataset: h5py.Dataset) -> Shared:

@@ -16,8 +16,9 @@ _ALWAYS_FITS = 20e6
 
 def bytes_needed(case: Case, layout: Layout, accelerated: bool) -> int:
     """An estimate for all ranks together, above the half gigabyte or so that each process takes anyway."""
-    # The last good step is a copy of the states. The surrogate adds its twin and working copies.
-    copies = 5 if accelerated else 2
+    # Beside the states lie the last good step and the transported cells. The other sources add warm starts
+    # and the error estimate's copy.
+    copies = 6 if accelerated else 3
     outcomes = 2 * (len(layout.reactants) + 4) * accelerated
     return case.grid.count * (
         8 * (copies * layout.width + outcomes) + bytes_per_cell(case, len(layout.solutes))

@@ -7,7 +7,7 @@ from typing import Any
 
 from poet_coupling.errors import InputError
 
-CHEMISTRIES = ("exact", "cache", "surrogate")
+CHEMISTRIES = ("exact", "cache", "compiled", "surrogate")
 
 
 @dataclass(frozen=True)

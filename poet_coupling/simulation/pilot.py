@@ -3,23 +3,25 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from naa_offload.inference.interface import InProcessInference
 from poet_coupling.case import Case
 from poet_coupling.parallel import World
+from poet_coupling.parallel.dealing import split
+from poet_coupling.reaction.assembly import Choice, negligible_amounts, network_of
+from poet_coupling.reaction.engine import Engine
+from poet_coupling.reaction.policy import Wishes
 from poet_coupling.reports import Accounts
 from poet_coupling.results.storage import together
-from poet_coupling.simulation.accelerated import AcceleratedChemistry
 from poet_coupling.simulation.memory import refuse_oversized
 from poet_coupling.simulation.setup import chemical_system, save_model, starting_model
-from poet_coupling.simulation.simulation import Simulation, negligible_amounts
+from poet_coupling.simulation.simulation import Simulation
 from surrogates.samples import Samples
 from training.accuracy import Accuracy, held_out_accuracy
-from training.schedule import Schedule
+from training.learner import Learner
 
 PILOT_CELL_STEPS = 5e6
 _MARGIN = 0.7  # Training aims below the tolerance, so that a frozen model rejects little.
@@ -31,7 +33,7 @@ class Training:
 
     accuracy: list[Accuracy]
     held_out: int
-    exact_share: float
+    solved_share: float
     solves: int
     fits: int
     wall_s: float
@@ -57,34 +59,41 @@ def train_model(
     refuse_oversized(fine, system.layout, True, world)
     solves, fits = 0, 0
 
-    def pilot(grid_case: Case, learning: bool) -> tuple[Simulation, AcceleratedChemistry]:
+    def pilot(grid_case: Case, learning: bool) -> tuple[Engine, Learner]:
         nonlocal solves, fits
         say(f"{'Learning' if learning else 'Testing'} on {' x '.join(map(str, grid_case.grid.cells))} cells")
-        simulation = Simulation(grid_case, system, world, accounts)
-        aim = tolerance * _MARGIN if learning else tolerance
-        chemistry = simulation.accelerate(model, InProcessInference(), aim, learning, seed + solves)
-        chemistry.learner.schedule = Schedule.for_later_runs(world.size)
+        choice = Choice(
+            chemistry="surrogate",
+            tolerance=tolerance * _MARGIN if learning else tolerance,
+            seed=seed + solves,
+            model=model,
+            learns=learning,
+            wishes=Wishes(networks=True, training=True),
+            phase=accounts.phase,
+        )
+        simulation = Simulation(grid_case, system, world, choice)
         while simulation.step < case.time.steps:
             simulation.advance()
+        engine, network = simulation.engine, network_of(simulation.engine)
+        assert network is not None
         if learning:
             with accounts.phase("training"):
-                chemistry.learner.refit(
-                    chemistry.budget.allowance(), chemistry.learner.schedule.polish(model)
-                )
-        solves += int(world.sum(np.array(simulation.solver.solves)))
-        fits += chemistry.learner.fits
-        return simulation, chemistry
+                samples = engine.solved_samples(simulation.columns)
+                network.learner.refit(samples, engine.budget, partial(split, world), is_last=True)
+        solves += engine.audits + engine.ledger.solved_cell_steps
+        fits += network.learner.fits
+        return engine, network.learner
 
     with threadpool_limits(1), Accounts(world, started) as accounts:
         pilot(coarse, learning=True)
         pilot(fine, learning=True)
-        simulation, chemistry = pilot(fine, learning=False)
+        engine, learner = pilot(fine, learning=False)
         save_model(model, path, world)
-        unseen = Samples.joined(system.layout, chemistry.learner.unseen)
+        unseen = Samples.joined(system.layout, learner.unseen)
         return Training(
-            accuracy=held_out_accuracy(model, unseen, chemistry.budget.allowance()),
+            accuracy=held_out_accuracy(model, unseen, engine.budget.allowance()),
             held_out=len(unseen),
-            exact_share=simulation.cell_steps[0] / simulation.cell_steps.sum(),
+            solved_share=engine.ledger.solved_cell_steps / sum(engine.ledger.cell_steps.values()),
             solves=solves,
             fits=fits,
             fitting_s=accounts.summary()["phases_s"]["training"],

@@ -1,9 +1,10 @@
 """Running a case into a folder."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ import h5py
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from naa_offload.inference.interface import InProcessInference
 from poet_coupling.case import Case
 from poet_coupling.errors import RunError
 from poet_coupling.parallel import World
 from poet_coupling.parallel.launch import abort_unless_shared
+from poet_coupling.reaction.assembly import Choice, negligible_amounts, network_of
+from poet_coupling.reaction.policy import Wishes
 from poet_coupling.reports import Accounts, Progress
 from poet_coupling.reports.notices import Notices
 from poet_coupling.results import CheckpointTrigger, ResultsWriter, RunFolder
@@ -37,7 +39,7 @@ from poet_coupling.simulation.earlier import EarlierRun, earlier_run
 from poet_coupling.simulation.memory import refuse_oversized
 from poet_coupling.simulation.options import Options, Settings
 from poet_coupling.simulation.setup import chemical_system, connected, starting_model
-from poet_coupling.simulation.simulation import Simulation, negligible_amounts
+from poet_coupling.simulation.simulation import Simulation
 from poet_coupling.simulation.summary import summarise
 from surrogates.model import Model
 from surrogates.model_file import write_model
@@ -77,18 +79,13 @@ def run_case(
         if not is_resumed:  # only now, so that bad input neither makes nor empties a folder
             stack.enter_context(folder)
         if world.rank == 0:
-            for warning in dict.fromkeys(simulation.solver.chemistry.system.input_warnings):
+            for warning in dict.fromkeys(simulation.system.input_warnings):
                 warn(warning)
         run = _Run(simulation, folder, earlier.settings, fingerprint, trigger, accounts, notices)
         own = run.refuse_foreign_files()
         resumed_from = run.restore(earlier, options)
         notices.say()
         run.march(resumed_from, earlier.saved_steps)
-        while simulation.must_start_over:
-            folder.discard(CHECKPOINT)
-            notices.add(f"Pass {simulation.repeats + 1} came too near the tolerance. Starting over.")
-            simulation.start_over()
-            run.march(None, [])
         run.refuse_foreign_files(known=own)  # a user may have put one there meanwhile
         return run.finish(resumed_from or 0, started)
 
@@ -104,17 +101,26 @@ def _prepare(
         model = starting_model(options.model, case, system)
     if options.model and settings.frozen and not model.predictor:
         notices.add(
-            f"{options.model} holds no networks, since its run was too small to learn. Only reuse serves."
+            f"{options.model} holds no networks, since its run had no need of any. The solvers serve."
         )
     refuse_oversized(case, system.layout, settings.chemistry != "exact", world)
-    simulation = Simulation(case, system, world, accounts)
-    if settings.chemistry == "cache":
-        simulation.accelerate(model, InProcessInference(), settings.tolerance, False, settings.seed)
-    elif settings.chemistry == "surrogate":
+    choice = Choice(
+        chemistry=settings.chemistry,
+        tolerance=settings.tolerance,
+        seed=settings.seed,
+        model=model,
+        learns=not settings.frozen,
+        phase=accounts.phase,
+        notify=notices.add,
+    )
+    if settings.chemistry == "surrogate":
         inference = stack.enter_context(connected(options.naa, world, notices.add))
         accounts.count_naas(inference.statuses)
-        simulation.accelerate(model, inference, settings.tolerance, not settings.frozen, settings.seed)
-    return simulation
+        wishes = Wishes(
+            networks=bool(settings.model or options.naa or os.environ.get("NAA_SPEC", "").strip())
+        )
+        choice = replace(choice, inference=inference, wishes=wishes)
+    return Simulation(case, system, world, choice)
 
 
 @dataclass
@@ -178,7 +184,7 @@ class _Run:
                     if verdict.write or simulation.step == steps:
                         restart.save(simulation, path, self.fingerprint)
                 self.notices.say()
-                progress.update(simulation.step, simulation.cell_steps[0] / simulation.cell_steps.sum())
+                progress.update(simulation.step, simulation.engine.ledger.exact_share)
                 if verdict.stop and simulation.step < steps:
                     raise RunError(
                         f"Stopped by {verdict.stop} after step {simulation.step}. Go on with --resume."
@@ -186,8 +192,8 @@ class _Run:
 
     def finish(self, resumed_from: int, started: float) -> dict[str, Any]:
         simulation, path = self.simulation, self.folder.path
-        if simulation.accelerated and self.settings.chemistry == "surrogate":
-            self._save_model(simulation.accelerated.learner.model)
+        if network := network_of(simulation.engine):
+            self._save_model(network.learner.model)
         summary = summarise(simulation)
         summary |= {"chemistry": self.settings.chemistry, "resumed_from_step": resumed_from}
         summary |= self.accounts.summary(summary["offloaded_cell_steps"])

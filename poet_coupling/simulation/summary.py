@@ -2,73 +2,89 @@
 
 import json
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from poet_coupling.simulation.accelerated import AcceleratedChemistry
+from poet_coupling.reaction.assembly import network_of
+from poet_coupling.reaction.sources.network import Network
 from poet_coupling.simulation.simulation import Simulation
 from surrogates.layout import CHARGE
 
-_REPEATED_SOLVES = 6
+_REPEATED_SOLVES = 4
 
 
 def summarise(simulation: Simulation) -> dict[str, Any]:
     """Collective. Counts of cell-steps cover the whole run, and the other counts the part since a resume."""
-    world, solver, accelerated = simulation.world, simulation.solver, simulation.accelerated
-    exact, reused, surrogate = simulation.cell_steps.tolist()
+    world, engine = simulation.world, simulation.engine
+    counts = dict.fromkeys(("exact", "reused", "compiled", "network"), 0) | engine.ledger.cell_steps
     summary: dict[str, Any] = {
         "ranks": world.size,
         "cells": simulation.case.grid.count,
         "steps": simulation.step,
-        "repeats": simulation.repeats,
-        "cell_steps": exact + reused + surrogate,
-        "exact_cell_steps": exact,
-        "reused_cell_steps": reused,
-        "surrogate_cell_steps": surrogate,
+        "repeats": 0,
+        "cell_steps": sum(counts.values()),
+        **{f"{name}_cell_steps": count for name, count in counts.items()},
+        "surrogate_cell_steps": counts["compiled"] + counts["network"],
         "offloaded_cell_steps": 0,
         "estimated_error": 0.0,
         "mass_balance_error": simulation.mass_balance_error(),
     }
-    if accelerated:
-        summary |= _acceleration(accelerated)
-    solves, retried = world.sum(np.array([solver.solves, solver.chemistry.retried])).tolist()
+    if not engine.is_exact:
+        summary |= _acceleration(simulation)
+    if network := network_of(engine):
+        summary |= _networks(network, simulation)
+    solves, retried = world.sum(np.array([engine.exact.solved, engine.exact.chemistry.retried])).tolist()
     return summary | {"exact_solves": solves, "retried_solves": retried, "warnings": _warnings(simulation)}
 
 
-def _acceleration(accelerated: AcceleratedChemistry) -> dict[str, Any]:
-    world, inferrer, estimates = accelerated.world, accelerated.inferrer, accelerated.watch.estimates
-    names = [*accelerated.layout.fields, "new states"]
-    names[CHARGE] = "electrons"
-    causes = zip(names, world.sum(inferrer.refusals).tolist(), strict=True)
-    offloaded, audits = world.sum(np.array([inferrer.offloaded, inferrer.audits])).tolist()
+def _acceleration(simulation: Simulation) -> dict[str, Any]:
+    engine, rocks = simulation.engine, simulation.system.rocks
+    errors = engine.estimate.errors
     return {
-        "tolerance": accelerated.budget.tolerance,
-        "offloaded_cell_steps": offloaded,
-        "estimated_error": max(estimates.values()),
-        "estimated_errors": estimates,
-        "estimated_ph_difference": float(accelerated.watch.differences[-1]),
-        "phreeqc_noise": _noise(accelerated),
-        "fits": accelerated.learner.fits,
-        "audits": audits,
-        "failed_audits": inferrer.failed_audits,
-        "refused_by": {name: count for name, count in sorted(causes, key=lambda item: -item[1]) if count},
+        "tolerance": engine.budget.tolerance,
+        "estimated_error": max(errors.values()),
+        "estimated_errors": errors,
+        "estimated_ph_difference": float(engine.estimate.differences[simulation.layout.ph]),
+        "phreeqc_noise": _noise(simulation),
+        "fits": 0,
+        "audits": engine.audits,
+        "failed_audits": engine.failed_audits,
+        "refused_by": {},
+        "saved_s": {name: saved for name, saved in engine.ledger.saved_seconds.items() if saved},
+        "left_to_phreeqc": {
+            str(rocks[rock].number): reason for rock, reason in engine.barred.get("compiled", {}).items()
+        },
     }
 
 
-def _noise(accelerated: AcceleratedChemistry) -> float:
+def _networks(network: Network, simulation: Simulation) -> dict[str, Any]:
+    names = [*simulation.layout.fields, "new states"]
+    names[CHARGE] = "electrons"
+    *refusals, offloaded = simulation.world.sum(np.append(network.refusals, network.offloaded)).tolist()
+    causes = sorted(zip(names, refusals, strict=True), key=lambda cause: -cause[1])
+    return {
+        "offloaded_cell_steps": offloaded,
+        "fits": network.learner.fits,
+        "refused_by": {name: count for name, count in causes if count},
+    }
+
+
+def _noise(simulation: Simulation) -> float:
     """How far two exact runs may differ: solves repeated from other first guesses, as a random walk."""
-    layout, budget = accelerated.layout, accelerated.budget
-    samples = accelerated.learner.model.samples[: -_REPEATED_SOLVES - 1 : -1]
-    repeated = accelerated.solver.made_up(samples.before)
-    if not repeated:
-        return 0.0
-    differences = abs(repeated.after - samples.after).max(axis=0)[: layout.amounts] * np.sqrt(budget.steps)
-    return float(np.delete(np.maximum(differences - budget.negligible, 0) / budget.scales, CHARGE).max())
+    engine, layout, columns = simulation.engine, simulation.layout, simulation.columns
+    spread = np.linspace(0, columns.shape[1] - 1, min(_REPEATED_SOLVES, columns.shape[1])).astype(int)
+    states, solve = columns.T[spread], partial(engine.exact.solve, dt=simulation.case.time.step)
+    differences = np.nan_to_num(abs(solve(states) - solve(states[::-1])[::-1]))[:, : layout.amounts]
+    walk = simulation.world.max(differences.max(axis=0, initial=0.0)) * np.sqrt(engine.budget.steps)
+    return float(
+        np.delete(np.maximum(walk - engine.budget.negligible, 0) / engine.budget.scales, CHARGE).max()
+    )
 
 
 def _warnings(simulation: Simulation) -> dict[str, int]:
-    system = simulation.solver.chemistry.system
+    system = simulation.system
     total = Counter(system.input_warnings)
     for text in simulation.world.texts(json.dumps(system.module.warnings)):
         total.update(json.loads(text))

@@ -12,6 +12,7 @@ from surrogates.speciation.tables import Tables
 
 TOLERANCE = 1e-5
 """The integrator's, unless another is given."""
+_SECONDS_PER_TERM = 1e-10
 
 
 class Speciation(NamedTuple):
@@ -47,9 +48,18 @@ class Solver:
             np.empty(LANES, np.int64),
         )
 
+    @property
+    def start_width(self) -> int:
+        return len(self._rows.starts)
+
+    @property
+    def iteration_seconds(self) -> float:
+        """The modelled cost of one iteration of one cell."""
+        return _SECONDS_PER_TERM * len(self._assembly.code[1])
+
     def cold_starts(self, cells: int) -> np.ndarray:
         """Warm starts that hold nothing yet. A row of zeros may replace any row at any time."""
-        return np.zeros((cells, len(self._rows.starts)))
+        return np.zeros((cells, self.start_width))
 
     def react(
         self,
@@ -70,7 +80,7 @@ class Solver:
         if temperatures is None and span.size > 1:
             raise ValueError("These tables span a range of temperatures. Give one for each cell.")
         _check("states", states, (cells, len(self._rows.states)))
-        _check("starts", starts, (cells, len(self._rows.starts)))
+        _check("starts", starts, (cells, self.start_width))
         if temperatures is not None:
             _check("temperatures", temperatures, (cells,))
         if not (0 <= dt < np.inf and 0 < tolerance < 1):

@@ -6,20 +6,20 @@ from surrogates.gate import Checks, Gate
 from surrogates.predictor import Prediction
 
 
-def checks(keys, error, doubt):
-    errors, doubts = (np.array([[x, 0.0]] * len(keys)).T for x in (error, doubt))
-    return Checks(np.array(keys, np.uint64), errors, doubts, 1e-6 * errors[:1])
+def checks(keys, error, spread):
+    errors, spreads = (np.array([[x, 0.0]] * len(keys)).T for x in (error, spread))
+    return Checks(np.array(keys, np.uint64), errors, spreads, 1e-6 * errors[:1])
 
 
-def accepted(gate, key, doubt):
-    prediction = Prediction(np.empty(0), np.array([[doubt], [0]], np.float32), np.zeros(1, np.int32))
+def accepted(gate, key, spread):
+    prediction = Prediction(np.empty(0), np.array([[spread], [0]], np.float32), np.zeros(1, np.int32))
     return gate.risks(prediction, np.array([key], np.uint64), np.zeros(1, int), with_ph=True)[0] <= 1
 
 
-def test_trust_takes_a_solve_in_the_box_and_little_doubt():
+def test_trust_takes_a_solve_in_the_box_and_little_spread():
     gate = Gate(reactants=1)
     assert not accepted(gate, 1, 0.0)
-    gate.rebuild(checks([1, 2], error=0.1, doubt=0.1))
+    gate.rebuild(checks([1, 2], error=0.1, spread=0.1))
     assert accepted(gate, 1, 0.1)
     assert not accepted(gate, 1, 2.0)
     assert not accepted(gate, 1, np.nan)
@@ -28,18 +28,18 @@ def test_trust_takes_a_solve_in_the_box_and_little_doubt():
 
 def test_a_failed_audit_closes_its_box_and_many_close_all():
     gate = Gate(reactants=1)
-    gate.rebuild(checks([1, 2], error=0.1, doubt=0.1))
-    assert gate.learn(checks([1], error=5, doubt=0.1))
+    gate.rebuild(checks([1, 2], error=0.1, spread=0.1))
+    assert gate.learn(checks([1], error=5, spread=0.1))
     assert not accepted(gate, 1, 0.1)
     assert accepted(gate, 2, 0.1)
-    assert not gate.learn(checks([1] * 20, error=5, doubt=0.1))
+    assert not gate.learn(checks([1] * 20, error=5, spread=0.1))
     assert not accepted(gate, 2, 0.1)
 
 
 def test_audits_measure_the_bias_of_each_box():
     gate = Gate(reactants=1)
-    gate.rebuild(checks([1, 2], error=0.0, doubt=0.1))
-    gate.learn(checks([2] * 200, error=0.3, doubt=0.1))
+    gate.rebuild(checks([1, 2], error=0.0, spread=0.1))
+    gate.learn(checks([2] * 200, error=0.3, spread=0.1))
     assert 0.1 * gate.biases(np.array([1, 2], np.uint64))[0] == pytest.approx([0, 0.3e-6], rel=0.02)
 
 

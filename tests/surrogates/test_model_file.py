@@ -47,13 +47,13 @@ def test_a_model_survives_being_written_again(path):
     assert (predictions(again) == predictions(model)).all()
 
 
-def test_integer_members_that_agree_leave_the_doubt_of_their_rounding():
+def test_integer_members_that_agree_leave_the_spread_of_their_rounding():
     model = read_model(INTEGER)
     columns, coarse = model.samples.columns, model.predictor.rounded(8, model.samples.columns)
     alike = np.zeros(coarse.ensemble.output_shape(coarse.inputs(columns)), np.float32)
     error = abs(coarse.ensemble.output_steps * coarse.scale)[:2] / 12**0.5
-    doubt = coarse.interpret(columns, alike, model.allowance).doubt[0]
-    assert doubt.min() >= 0.999 * (error / model.allowance.largest_extent).max() > 0
+    spread = coarse.interpret(columns, alike, model.allowance).spread[0]
+    assert spread.min() >= 0.999 * (error / model.allowance.largest_extent).max() > 0
 
 
 @given(st.floats(0, 0.999))

@@ -1,8 +1,12 @@
 """The tables of one rock."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from poet_coupling.chemistry.probes import Probe
+from poet_coupling.chemistry.reactants import Assemblage
+from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.system import ChemicalSystem, Rock
 from poet_coupling.chemistry.thermodynamics import phases
 from poet_coupling.chemistry.thermodynamics.activities import ActivityFit
@@ -38,13 +42,23 @@ def tables_by_zone(
 
 def tabulate(system: ChemicalSystem, rock: Rock, kelvin: tuple[float, float] | None = None) -> Tables:
     """For a range of temperatures, or else for that of the rock's zone. Raises NotCovered."""
-    return _Tabulation(system, rock, kelvin).result()
+    return _Tabulation(system, rock, system.zones[rock.number], kelvin).result()
+
+
+def tabulate_water(system: ChemicalSystem, rock: Rock) -> Tables:
+    """The tables of a rock's water alone, which leave its reactants as they are. Raises NotCovered."""
+    bare = replace(rock, columns=rock.columns[:0], assemblage=Assemblage())
+    return _Tabulation(
+        system, bare, Zone(rock.number, {"SOLUTION": system.zones[rock.number].cell["SOLUTION"]}), None
+    ).result()
 
 
 class _Tabulation:
-    def __init__(self, system: ChemicalSystem, rock: Rock, kelvin: tuple[float, float] | None) -> None:
+    def __init__(
+        self, system: ChemicalSystem, rock: Rock, zone: Zone, kelvin: tuple[float, float] | None
+    ) -> None:
         self.session = system.session
-        self.zone = zone = system.zones[rock.number]
+        self.zone = zone
         check_reactants(self.session, zone)
         solutes = system.layout.solutes
         elements = [name for name in solutes if name not in ("H", "O", "Charge")]

@@ -26,6 +26,10 @@ class MassBalance:
         self._least = np.maximum(TRACE * np.abs(known).max(axis=0), LEAST_MOL)
         self._astray = np.zeros(len(self._layout.solutes))
 
+    def place(self, cell: int) -> str:
+        """Of one of this rank's cells."""
+        return str(self._grid.index(self._grid.owned(self._world).start + cell))
+
     def fault_in_solves(self, before: np.ndarray, after: np.ndarray, cells: np.ndarray, step: int) -> str:
         """What is wrong with the worst of these solves, which are rows of states; empty if all balance."""
         old, new = self._layout.inventory(before), self._layout.inventory(after)
@@ -36,7 +40,7 @@ class MassBalance:
         return (
             f"Mass does not balance in step {step}: PHREEQC turns {old[row, element]:.9g} mol of "
             f"{self._layout.solutes[element]} into {new[row, element]:.9g} mol, solids included, in the cell "
-            f"at {self._grid.index(int(cells[row]))}"
+            f"at {self.place(int(cells[row]))}"
         )
 
     def close_step(self, gains: np.ndarray, inventory: np.ndarray, volume: float) -> int | None:

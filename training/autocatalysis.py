@@ -14,37 +14,24 @@ from surrogates.samples import Samples
 SEED_SHARE = 0.1
 """An amount is a seed below this share of its range."""
 _FACTORS = np.array([2.0, 4.0])
-_PROPORTIONAL = (
-    0.85  # A surface area, which grows as the power 2/3, lets errors fade and falls short of this.
-)
-_PROBES = 10  # For each amount in a run.
+_PROPORTIONAL = 0.85  # A surface area grows as the power 2/3, which lets errors fade.
 
 
-class Seeds:
-    def __init__(self, layout: Layout, steps: int, solve: Callable[[np.ndarray], Samples | None]) -> None:
-        self.layout, self.steps = layout, steps
+class Autocatalysis:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
         self.found = np.zeros(layout.amounts, bool)
-        self._due = np.zeros(layout.amounts)
-        self._solve = solve
-        self._fastest = Samples.empty(layout)
-        self._seen = 0
 
-    def probe(self, samples: Samples, step: int) -> None:
+    def probe(self, samples: Samples, steps: int, solve: Callable[[np.ndarray], Samples | None]) -> None:
         """Solve again, with more of an amount, the state in which it grew the fastest for its size."""
-        if len(samples) != self._seen:
-            was_thinned = len(samples) < self._seen  # Otherwise the pool has grown at its end.
-            candidates = self._fastest + (samples if was_thinned else samples[self._seen :])
-            self._fastest, self._seen = candidates[np.unique(candidates.growth.argmax(axis=0))], len(samples)
-        growth = self._fastest.growth
-        fast = growth.max(axis=0, initial=0.0) * self.steps > 1
-        for amount in np.flatnonzero(fast & ~self.found & (self._due <= step)).tolist():
-            self._due[amount] = step + self.steps / _PROBES
+        growth = samples.growth
+        for amount in np.flatnonzero((growth.max(axis=0, initial=0.0) * steps > 1) & ~self.found).tolist():
             place = growth[:, amount].argmax()
-            probed = self._solve(self._enriched(self._fastest.before[place], amount))
+            probed = solve(self._enriched(samples.before[place], amount))
             least = growth[place, amount] * _FACTORS ** (_PROPORTIONAL - 1)
             self.found[amount] = probed is not None and (probed.growth[:, amount] > least).all()
 
-    def among(self, columns: np.ndarray, cells: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    def has_seed(self, columns: np.ndarray, cells: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """Whether each of these cells holds a seed."""
         seeded = np.zeros(len(cells), bool)
         for amount in np.flatnonzero(self.found):
@@ -55,5 +42,5 @@ class Seeds:
         """An element comes with the hydrogen, oxygen and charge of its usual species."""
         added = np.zeros(len(state))
         added[amount] = state[amount]
-        added[:FIRST_ELEMENT] = added[FIRST_ELEMENT : len(self.layout.solutes)] @ self.layout.carriers
+        added[:FIRST_ELEMENT] = added[self.layout.elements] @ self.layout.carriers
         return state + np.outer(_FACTORS - 1, added)

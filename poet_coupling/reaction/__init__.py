@@ -1,0 +1,1 @@
+"""The reaction step: each cell's new state comes from the cheapest source that can be trusted."""

@@ -1,0 +1,72 @@
+"""What each source has done, and what that has cost, over all ranks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poet_coupling.reaction.policy import FIRST_EXACT_SECONDS
+from poet_coupling.reaction.source import Source
+
+_MEMORY = 0.8  # Of the audits' mean cost, from one step to the next. A step may have only one.
+
+
+class Ledger:
+    """Arrays are sources by rocks. The last source is PHREEQC."""
+
+    def __init__(self, sources: Sequence[Source], rocks: int) -> None:
+        self._names = [source.name for source in sources]
+        self._solves = np.array([source.solves for source in sources])
+        self.pending = np.zeros((2, len(sources) + 1, rocks))
+        """This rank's cells and seconds in the step under way. The last row holds PHREEQC's audits."""
+        self.latest = np.zeros((len(sources), rocks))
+        """The cells of the latest step."""
+        self.cell_steps = dict.fromkeys(self._names, 0)
+        self.saved_seconds = dict.fromkeys(self._names, 0.0)
+        """Modelled, against what the sources behind each would have cost."""
+        self.exact_seconds, self.solver_seconds = np.full((2, rocks), FIRST_EXACT_SECONDS)
+        """For one cell of each rock: by PHREEQC, and by the solvers in use."""
+        self._exact = np.zeros((2, rocks))
+
+    def record(self, row: int, rocks: np.ndarray, seconds: np.ndarray | float) -> None:
+        if self.pending.shape[2] == 1:
+            self.pending[:, row, 0] += (
+                len(rocks),
+                seconds * len(rocks) if isinstance(seconds, float) else seconds.sum(),
+            )
+        else:
+            for sums, weights in zip(self.pending[:, row], (1.0, seconds), strict=True):
+                sums += np.bincount(rocks.astype(int), np.broadcast_to(weights, rocks.shape), len(sums))
+
+    def close_step(self, totals: np.ndarray) -> None:
+        """Take in the sum of all ranks' `pending`."""
+        self.pending[:] = 0
+        self.latest, seconds = totals[:, :-1]
+        self._exact = _MEMORY * self._exact + totals[:, -1] + totals[:, -2]
+        np.divide(self._exact[1], self._exact[0], out=self.exact_seconds, where=self._exact[0] > 0)
+        solved = self._solves @ self.latest
+        np.divide(self._solves @ seconds, solved, out=self.solver_seconds, where=solved > 0)
+        for name, solves, cells, spent in zip(
+            self._names[:-1], self._solves, self.latest, seconds, strict=False
+        ):
+            self.saved_seconds[name] += (
+                cells @ (self.exact_seconds if solves else self.solver_seconds) - spent.sum()
+            )
+        for name, cells in zip(self._names, self.latest.sum(axis=1).tolist(), strict=True):
+            self.cell_steps[name] += int(cells)
+
+    def cells(self, name: str) -> int:
+        """In the latest step."""
+        return int(self.latest[self._names.index(name)].sum()) if name in self._names else 0
+
+    @property
+    def exact_share(self) -> float:
+        """Of the cell-steps so far."""
+        return self.cell_steps[self._names[-1]] / max(sum(self.cell_steps.values()), 1)
+
+    @property
+    def solved_cell_steps(self) -> int:
+        return int(self._solves @ [self.cell_steps[name] for name in self._names])
+
+    @property
+    def solved(self) -> np.ndarray:
+        return self._solves @ self.latest

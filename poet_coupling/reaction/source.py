@@ -1,0 +1,125 @@
+"""What the engine asks of a source, which knows no other source and no grid, and makes no collective call."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from poet_coupling.results.checkpoint import Shared
+from surrogates.budget import Budget
+from surrogates.samples import Samples
+
+NO_CELLS = np.empty(0, np.int64)
+
+Share = Callable[[np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
+"""Applies a function to rows that all ranks hold, each rank taking its turn, and gives all the results."""
+
+
+@dataclass
+class Batch:
+    """One step of this rank's cells. States are given columns by cells."""
+
+    before: np.ndarray
+    after: np.ndarray
+    """Valid for the cells that have been answered."""
+    dt: float
+    is_saved: bool
+    budget: Budget
+
+
+class Request(NamedTuple):
+    """What a source needs before it can answer."""
+
+    cells: np.ndarray | None = None
+    """To be answered by the sources behind it."""
+    work: np.ndarray | None = None
+    """Rows for its own `solve`, which any rank may do."""
+
+
+class Proposal(NamedTuple):
+    cells: np.ndarray
+    """Those that the source stands behind."""
+    states: np.ndarray
+    seconds: np.ndarray | float = 0.0
+    """What each cost, modelled from counts of work."""
+    weights: np.ndarray | float = 1.0
+    """How much each deserves an audit."""
+    novel: np.ndarray = NO_CELLS
+    """Cells that must be audited, proposed or not."""
+    origins: np.ndarray | None = None
+    """The cell whose reaction each repeats, if it is not its own."""
+
+
+class Verdict(IntEnum):
+    """What a source makes of an audit. The gravest of all ranks holds."""
+
+    STANDS = auto()
+    REVISED = auto()
+    """It would now propose otherwise."""
+    FAILED = auto()
+    """It had stood behind a bad state, and its next proposal needs an audit too."""
+
+
+class Source:
+    """Each step, the engine calls `submit`, meets the request, and calls `collect`."""
+
+    name = ""
+    phase = "other"
+    """What its time is booked as."""
+    solves = False
+    """Whether it has `solve`. Such a source is held to the sources behind it, and audits those before it."""
+    is_inexact = False
+    """Whether its errors are large enough to be followed through transport, by `perturb`."""
+
+    def prepare(self, rock: int) -> str:
+        """Get ready for a rock. Returns why it cannot serve it, if it cannot."""
+        return ""
+
+    def is_ready(self, dt: float) -> bool:
+        """Whether it can answer at all in a step of this length."""
+        return True
+
+    def submit(self, batch: Batch, cells: np.ndarray) -> Request:
+        raise NotImplementedError
+
+    def collect(self, batch: Batch, solved: np.ndarray) -> Proposal:
+        """`solved` holds the results of the requested work. A verdict may have it called again."""
+        raise NotImplementedError
+
+    def solve(self, rows: np.ndarray, dt: float) -> np.ndarray:
+        """A row is a state and any hints. So is each result, with its cost in seconds before the hints.
+
+        A state that cannot be solved gives NaN.
+        """
+        raise NotImplementedError
+
+    def audits(self, cells: int, seconds: float) -> int:
+        """How many of so many proposed cells to audit, if each audit costs so much."""
+        return 0
+
+    def observe(self, batch: Batch, audits: Samples) -> Verdict:
+        """Take in the audits of all ranks."""
+        return Verdict.STANDS
+
+    def perturb(self, batch: Batch, perturbed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The submitted cells, and how their outcomes would differ in slightly other states.
+
+        The difference includes an error such as the audits have found.
+        """
+        raise NotImplementedError
+
+    def training_seconds(self, workers: int) -> float | None:
+        """The modelled cost of `learn`, or None if it does not learn."""
+        return None
+
+    def learn(self, batch: Batch, samples: Samples, share: Share) -> None:
+        """Improve, given cells of all ranks that it has declined."""
+
+    def save(self) -> dict[str, Shared]:
+        """What a resumed run needs. It is the same on all ranks, and no other source uses its names."""
+        return {}
+
+    def restore(self, stored: Mapping[str, Shared]) -> None:
+        """Any entry may be missing."""

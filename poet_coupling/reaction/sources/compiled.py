@@ -1,0 +1,102 @@
+"""The compiled solver of PHREEQC's equations."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from poet_coupling.chemistry import ChemicalSystem
+from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Request, Source, Verdict
+from surrogates.samples import Samples
+
+if TYPE_CHECKING:
+    from surrogates.speciation import Solver
+
+INTEGRATOR_SHARE = 0.02
+"""Of the run's tolerance. The integrator errs far less than its own estimate, which is of a lower order."""
+_AUDITED_SHARE = 5e-5  # PHREEQC costs a hundred times as much, so this adds half a percent.
+_LEAST_TOLERANCE = 1e-8
+
+
+class Compiled(Source):
+    name, phase, solves = "compiled", "compiled_chemistry", True
+
+    def __init__(self, system: ChemicalSystem, cells: int, tolerance: float) -> None:
+        self._system, self._layout = system, system.layout
+        self._tolerance = max(INTEGRATOR_SHARE * tolerance, _LEAST_TOLERANCE)
+        self._solvers: dict[int, Solver] = {}
+        self._starts = np.zeros((cells, 0))
+        layout = system.layout
+        self._minerals = layout.solid.start + np.flatnonzero(~layout.sorbed)
+        self._audited: set[bytes] = set()
+        """The assemblages of minerals that PHREEQC has seen."""
+
+    def prepare(self, rock: int) -> str:
+        from poet_coupling.chemistry.thermodynamics import NotCovered, tabulate
+        from surrogates.speciation import Solver
+
+        try:
+            solver = self._solvers[rock] = Solver(tabulate(self._system, self._system.rocks[rock]))
+        except NotCovered as reason:
+            return str(reason)
+        if solver.start_width > self._starts.shape[1]:
+            self._starts = np.zeros((len(self._starts), solver.start_width))
+        return ""
+
+    def submit(self, batch: Batch, cells: np.ndarray) -> Request:
+        self._cells = cells
+        return Request(
+            work=np.concatenate(
+                [batch.before.take(cells, axis=1).T, self._starts.take(cells, axis=0)], axis=1
+            )
+        )
+
+    def solve(self, rows: np.ndarray, dt: float) -> np.ndarray:
+        width = self._layout.width
+        results = np.zeros((len(rows), rows.shape[1] + 1))
+        results[:, 0] = np.nan
+        for rock, solver in self._solvers.items():
+            own = slice(None) if len(self._system.rocks) == 1 else rows[:, self._layout.rock] == rock
+            hints = slice(width, width + solver.start_width)
+            starts = np.ascontiguousarray(rows[own, hints]) if rows.shape[1] > width else None
+            reacted = solver.react(
+                np.ascontiguousarray(rows[own, :width]), dt, starts, tolerance=self._tolerance
+            )
+            results[own, :width], results[own, width] = (
+                reacted.states,
+                solver.iteration_seconds * reacted.iterations,
+            )
+            if starts is not None:
+                results[own, hints.start + 1 : hints.stop + 1] = starts
+        return results
+
+    def collect(self, batch: Batch, solved: np.ndarray) -> Proposal:
+        cells, width = self._cells, self._layout.width
+        self._starts[cells] = solved[:, width + 1 :]
+        if (failed := np.isnan(solved[:, 0])).any():
+            cells, solved = cells[~failed], solved[~failed]
+        states, seconds = solved[:, :width].T, solved[:, width]
+        return Proposal(cells, states, seconds, seconds, self._first_of_new_assemblages(batch, cells, states))
+
+    def audits(self, cells: int, seconds: float) -> int:
+        return 1 + int(_AUDITED_SHARE * cells)
+
+    def observe(self, batch: Batch, audits: Samples) -> Verdict:
+        self._audited.update(map(bytes, self._assemblages(audits.after.T)))
+        return Verdict.STANDS
+
+    def _first_of_new_assemblages(self, batch: Batch, cells: np.ndarray, states: np.ndarray) -> np.ndarray:
+        was_there = batch.before[self._minerals[:, np.newaxis], cells] > 0
+        changed = np.flatnonzero(((states[self._minerals] > 0) != was_there).any(axis=0))
+        if not len(changed):
+            return NO_CELLS
+        assemblages = self._assemblages(states[:, changed])
+        firsts = np.unique(assemblages.view(f"V{assemblages[0].nbytes}"), return_index=True)[1]
+        new = [first for first in firsts if bytes(assemblages[first]) not in self._audited]
+        self._audited.update(bytes(assemblages[first]) for first in new)  # PHREEQC's own may lack a trace.
+        return cells[changed[new]]
+
+    def _assemblages(self, states: np.ndarray) -> np.ndarray:
+        """A row for each cell: its rock, and which minerals it holds."""
+        return np.vstack([states[self._layout.rock], states[self._minerals] > 0]).T.astype(
+            np.int32, order="C"
+        )

@@ -1,0 +1,38 @@
+"""Cells that are alike react alike: one of them is solved, and the others repeat its reaction."""
+
+import numpy as np
+
+from poet_coupling.reaction.source import Batch, Proposal, Request, Source
+from surrogates.boxes import census
+from surrogates.columns import gather
+from surrogates.extents import outcomes_between, react, restrain
+from surrogates.layout import Layout
+from surrogates.reuse import Likeness
+
+
+class Reuse(Source):
+    name = "reused"
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._likeness = layout, Likeness(layout)
+
+    def submit(self, batch: Batch, cells: np.ndarray) -> Request:
+        columns = batch.before if len(cells) == batch.before.shape[1] else gather(batch.before, cells)
+        boxes = census(self._likeness.keys(columns, batch.budget, batch.is_saved))
+        self._solved = cells[boxes.delegates]
+        repeats = self._solved[boxes.box] != cells
+        self._cells, self._boxes = cells[repeats], boxes.box[repeats]
+        return Request(cells=self._solved)
+
+    def collect(self, batch: Batch, solved: np.ndarray) -> Proposal:
+        layout = self._layout
+        before, after = gather(batch.before, self._solved), gather(batch.after, self._solved)
+        known = outcomes_between(before, after, layout)
+        trusted = ~self._likeness.notice(before, known, batch.budget)
+        cells, boxes = (self._cells, self._boxes) if trusted else (self._cells[:0], self._boxes[:0])
+        ran_out = (after[layout.solid] == 0) & (before[layout.solid] > 0)
+        known[: len(ran_out)][ran_out] *= 2  # Restraint then takes each cell's own stock to exactly zero.
+        states, outcomes = gather(batch.before, cells), gather(known, boxes)
+        restrain(states, outcomes, layout)
+        react(states, outcomes, layout)
+        return Proposal(cells, states, origins=self._solved[boxes])

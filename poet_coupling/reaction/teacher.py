@@ -1,0 +1,42 @@
+"""Answers for states that need not be any cell's: to audit a source, or to teach it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from poet_coupling.reaction.source import Source
+from surrogates.layout import Layout
+from surrogates.samples import Samples
+
+
+class Teacher:
+    """Asks its sources in turn, each for the rocks that `serves` gives. It makes no collective call."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        sources: Sequence[Source],
+        serves: Callable[[Source], np.ndarray],
+        phase: Callable[[str], AbstractContextManager[None]],
+    ) -> None:
+        self._layout, self._serves, self._phase = layout, serves, phase
+        self._sources = [source for source in sources if source.solves]
+
+    def __call__(self, states: np.ndarray, dt: float, substeps: int = 1) -> Samples:
+        """A state that no source can solve gives NaN."""
+        solved, seconds = states, np.zeros(len(states))
+        for _ in range(substeps):
+            solved, more = self._solve(solved, dt / substeps)
+            seconds += more
+        return Samples(self._layout, np.column_stack([states, solved, seconds]))
+
+    def _solve(self, states: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray]:
+        results = np.full((len(states), states.shape[1] + 1), np.nan)
+        left = np.flatnonzero(~np.isnan(states[:, 0]))
+        for source in self._sources:
+            if len(asked := left[self._serves(source)[states[left, self._layout.rock].astype(int)]]):
+                with self._phase(source.phase):
+                    results[asked] = source.solve(states[asked], dt)
+                left = left[np.isnan(results[left, 0])]
+        return results[:, :-1], results[:, -1]
