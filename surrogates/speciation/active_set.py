@@ -77,9 +77,9 @@ class ActiveSet:
 
     def restart(self, program: Program, condition: Value) -> None:
         """Take the phases that are there to be saturated."""
-        for variable, soluble in zip(self._free, self._inventory.soluble, strict=True):
-            program.assign([variable], [where(condition, less(0.0, soluble), variable)])
-        program.assign(self._barred.values(), (where(condition, 0.0, old) for old in self._barred.values()))
+        are_there = (less(0.0, soluble) for soluble in self._inventory.soluble)
+        program.assign_where(condition, zip(self._free, are_there, strict=True))
+        program.assign_where(condition, ((barred, 0.0) for barred in self._barred.values()))
 
     def pivot(self, program: Program, is_running: Value) -> None:
         """Apply Murty's rule once."""

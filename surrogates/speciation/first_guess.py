@@ -78,15 +78,12 @@ class FirstGuess:
         }
         for j, unknown in enumerate(equilibrium.unknowns):
             guess = log(molalities[j]) if j in molalities else guesses.get(unknown.block, 0.0)
-            self.restart.assign([unknown.value], [where(is_cold, guess, unknown.value)])
-        resets = [
-            (variable, 0.0)
-            for variable in (*equilibrium.extents, self._newton.iterations, self._newton.is_coupled)
-        ]
-        resets += [(self.sweeps, _MOST_SWEEPS), (self.cold_starts, self.cold_starts + 1), (is_cold, 0.0)]  # type: ignore[list-item]
-        self.restart.assignments += [
-            (variable, where(is_cold, value, variable)) for variable, value in resets
-        ]
+            self.restart.assign_where(is_cold, [(unknown.value, guess)])
+        cleared = (*equilibrium.extents, self._newton.iterations, self._newton.is_coupled, is_cold)
+        self.restart.assign_where(is_cold, ((variable, 0.0) for variable in cleared))
+        self.restart.assign_where(
+            is_cold, [(self.sweeps, _MOST_SWEEPS), (self.cold_starts, self.cold_starts + 1)]
+        )
         self._newton.phases.restart(self.restart, is_cold)
 
     def _write_sweep(self) -> None:

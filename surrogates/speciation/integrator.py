@@ -67,7 +67,7 @@ class Integrator:
         """`first_length` is the hint for the first step, and becomes that for the next call."""
         length = where(less(0.0, self.first_length), maximum(self.first_length, 1e-9 * dt), dt)
         starts = [*self._starts, (self.remaining, dt), (self._length, length), (self.first_length, 0.0)]
-        program.assignments += [(variable, where(is_new, value, variable)) for variable, value in starts]
+        program.assign_where(is_new, starts)
 
     def advance(self, program: Program, is_due: Value) -> Value:
         """Take a stage in the lanes that are due. Returns the condition that a lane has failed."""
@@ -99,7 +99,7 @@ class Integrator:
                 where(is_accepted * equal(self.first_length, 0.0), next_length, self.first_length),
             ),
         ]
-        program.assignments += [(variable, where(is_due, value, variable)) for variable, value in changes]
+        program.assign_where(is_due, changes)
         is_stuck = at[0] * any_of(self._rates.are_void, less(MOST_STEPS, self._attempts))
         return any_of(is_stuck, (at[0] + is_accepted) * control.redissolves(length))
 
@@ -118,13 +118,13 @@ class Integrator:
             at[0], where(less(self.remaining * growth, 1.05), self.remaining, 1 / growth), self._length
         )
         vector, kinks = [], []
-        for k, (rate, first, last) in enumerate(zip(rates.values, slopes, rates.jacobian, strict=True)):
+        for k, (rate, start, end) in enumerate(zip(rates.values, slopes, rates.jacobian, strict=True)):
             rise, last_rise = (
-                held(dot(row.values(), [self._displacements[j] for j in row])) for row in (first, last)
+                held(dot(row.values(), [self._displacements[j] for j in row])) for row in (start, end)
             )
             defect = held(rate - self._kept(program, at[0], rate) - rise)
             vector.append(length * where(at[0], rate, defect))
-            kinks.append((last_rise - rise - 2 * defect) / (_KINK_DIVISOR / length + abs(first.get(k, 0.0))))
+            kinks.append((last_rise - rise - 2 * defect) / (_KINK_DIVISOR / length + abs(start.get(k, 0.0))))
         phi = PhiFunctions(
             {k: {j: length * slope for j, slope in row.items()} for k, row in enumerate(slopes)}, vector
         )
@@ -167,13 +167,11 @@ class Integrator:
             (d, where(is_accepted, 0.0, y)) for d, y in zip(self._displacements, displacements, strict=True)
         ]
         changes += [(newton.iterations, 0.0), (self._guess.cold_starts, 0.0)]
-        program.assignments += [(variable, where(is_due, value, variable)) for variable, value in changes]
+        program.assign_where(is_due, changes)
         changes = [(self._totals[c], amount) for c, amount in totals.items()]
         for amount, extent, y in zip(self.amounts, self.extents, displacements, strict=True):
             changes += [(amount, amount - y), (extent, extent + y)]
-        program.assignments += [
-            (variable, where(is_accepted, value, variable)) for variable, value in changes
-        ]
+        program.assign_where(is_accepted, changes)
 
     def _kept(self, program: Program, is_due: Value, value: Value) -> Value:
         """The value where it is due, and elsewhere what it was when it last was."""

@@ -2,8 +2,8 @@
 
 Both write the excess Gibbs energy of a kg of water, over RT, as a polynomial in the molalities m:
 
-    G = f(I) + sum m_i m_j (binary + screened g(alpha sqrt(I)) + unsymmetric(I) + charged Z) + sum ternary m_i
-    m_j m_k
+    G = f(I) + sum m_i m_j (binary + screened g(alpha sqrt(I)) + unsymmetric(I) + charged Z)
+             + sum m_i m_j m_k ternary
 
 with Z = sum |z| m and g(x) = 2 (1 - (1 + x) exp(-x)) / x^2. Then ln gamma_i = dG/dm_i, and
 
@@ -16,7 +16,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from surrogates.speciation.activity import IonicStrength
+from surrogates.speciation.activity import IonicStrength, compressed
 from surrogates.speciation.programs.expressions import Value, all_of, clip, dot, exp, held, log, total
 from surrogates.speciation.tables import ActivityModel, Interaction, Tables
 from surrogates.speciation.temperature import Temperature
@@ -43,14 +43,14 @@ def interactions(
 ) -> tuple[dict[int, Value], Value]:
     """ln gamma of each species, and ln a of water. SIT's Debye-Hückel term is in `activity.py`."""
     table, charges = tables.interactions, tables.species.charges
-    slope = temperature.at(table.osmotic_slope)
-    terms = _Terms(tables, temperature, strength, defaultdict(float, molalities))
+    growth = compressed(temperature, tables.activities.compression, log_aw)
+    slope = held(temperature.at(table.osmotic_slope) * growth)
+    terms = _Terms(tables, temperature, strength, slope, defaultdict(float, molalities))
     if tables.activities.model == ActivityModel.SIT:
         t = held(1 + _SIT_SIZE * strength.root)
         gammas = {s: terms.own(s) for s in molalities}
         excess = -6 * slope / _SIT_SIZE**3 * (t - 2 * log(t) - 1 / t)
     else:
-        slope = held(slope * (1 + temperature.at(table.compression) * (1 - exp(log_aw))))
         long_range = [_long_range(slope, temperature.at(size), strength) for size in table.sizes.T]
 
         def gamma(s: int) -> Value:
@@ -71,7 +71,12 @@ class _Terms:
     """The polynomial's derivatives by a molality alone, by I and by Z, and its part in the osmotic sum."""
 
     def __init__(
-        self, tables: Tables, temperature: Temperature, strength: IonicStrength, m: dict[int, Value]
+        self,
+        tables: Tables,
+        temperature: Temperature,
+        strength: IonicStrength,
+        slope: Value,
+        m: dict[int, Value],
     ) -> None:
         table, charges = tables.interactions, tables.species.charges
         self._z = held(dot(abs(charges[list(m)]), m.values()))
@@ -88,7 +93,6 @@ class _Terms:
                 self._partners[s][key].append(
                     all_of(*(m[o] for o in species[:place] + species[place + 1 :])) * value
                 )
-        slope = temperature.at(table.osmotic_slope)
         self._functions = {key: self._function(key, slope, strength) for key in sums}
         energies = {key: held(total(parts)) for key, parts in sums.items()}
         rise = held(total(energy * self._functions[key][1] for key, energy in energies.items()))

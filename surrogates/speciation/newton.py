@@ -111,12 +111,8 @@ class Newton:
                 step = where(self.is_coupled, step, own * self._damping)
             program.assign([unknown.value], [unknown.value + where(is_moving, step, 0.0)])
         # The phases' extents are multipliers, on which the next step does not depend, so they are not damped.
-        extents = self.equilibrium.extents
-        program.assign(
-            extents,
-            (where(is_moving, new, old) for new, old in zip(self.phases.extents, extents, strict=True)),
-        )
-        program.assign([self.is_coupled], [where(is_moving, less(self.size, _NEAR), self.is_coupled)])
+        program.assign_where(is_moving, zip(self.equilibrium.extents, self.phases.extents, strict=True))
+        program.assign_where(is_moving, [(self.is_coupled, less(self.size, _NEAR))])
         program.assign([self.iterations], [self.iterations + is_moving])
         return is_moving * any_of(less(MOST_ITERATIONS, self.iterations), 1 - less(self.size, np.inf))
 

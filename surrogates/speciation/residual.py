@@ -84,7 +84,8 @@ class Equilibrium:
             self._unknown(Block.STRENGTH),
             self._unknown(Block.WATER_ACTIVITY),
         )
-        self.basis[self.water] = self._water_activity.value
+        self._water_shift = activity.water_shift(tables, temperature, self._water_activity.value)
+        self.basis[self.water] = held(self._water_activity.value + self._water_shift)
         self.ph_and_pe = {"pH": -self.basis[roles.index(Role.PROTON)] / np.log(10)}
         if Role.REDOX in roles:
             self.ph_and_pe["pe"] = -self.basis[roles.index(Role.REDOX)] / np.log(10) - self.ph_and_pe["pH"]
@@ -148,7 +149,8 @@ class Equilibrium:
             self.log_gammas[s] += unknown.value
         for borrower, lender, power in tables.activities.borrowed.tolist():
             self.log_gammas[int(borrower)] += power * self.log_gammas[int(lender)]
-        shifts = activity.pressure_shifts(tables, self.temperature, self.strength)
+        shifts = activity.pressure_shifts(tables, self.temperature, self.strength, self._water_activity.value)
+        shifts[species.names.tolist().index(tables.components.names[self.water])] = self._water_shift
         self.log_activities: list[Value] = []
         self.log_moles: dict[int, Value] = {}
         for s, reaction in enumerate(species.reactions.tolist()):

@@ -11,7 +11,7 @@ from surrogates.speciation.integrator import Integrator
 from surrogates.speciation.inventory import Inventory
 from surrogates.speciation.newton import LAST_STEP, Newton
 from surrogates.speciation.programs.assembly import Assembly, Program
-from surrogates.speciation.programs.expressions import Graph, Value, clip, held, less, sqrt, where
+from surrogates.speciation.programs.expressions import Expression, Graph, Value, clip, held, less, sqrt, where
 from surrogates.speciation.residual import Equilibrium
 from surrogates.speciation.tables import Tables
 from surrogates.speciation.temperature import Temperature
@@ -66,97 +66,130 @@ class Rows(NamedTuple):
 
 def assemble(tables: Tables, with_species: bool) -> tuple[Assembly, Rows, bool]:
     """Also whether any cell can have more than one equilibrium."""
-    graph = Graph()
-    dt, tolerance, kelvin = graph.input(), graph.input(), graph.input()
-    is_new, is_running, is_moving, awaits_stage, has_converged, work = (graph.variable() for _ in range(6))
-    inventory, temperature = Inventory(tables, graph), Temperature(tables.temperatures, kelvin)
-    equilibrium = Equilibrium(tables, graph, inventory, temperature)
-    newton = Newton(graph, equilibrium)
-    guess = FirstGuess(graph, newton)
-    load, restart = Program(), guess.restart
-    result, report, integrate, update = (Program(follows=newton.solved) for _ in range(4))
+    return _Scheme(tables).assemble(with_species)
 
-    # A warm start is the unknowns, the moles that they give each element, and the length of the first step.
-    unknowns = [unknown.value for unknown in equilibrium.unknowns]
-    old_moles = {c: graph.input() for c in guess.elements}
-    is_warm = graph.input()
-    starts = [is_warm, *unknowns, *old_moles.values()]
-    next_starts = [1.0, *newton.final([*unknowns, *(equilibrium.held[c] for c in old_moles)])]
 
-    amounts: list[Value] = []
-    extents: list[Value] = []
-    is_early: Value = 0.0
-    if len(tables.kinetics.columns):
-        integrator = Integrator(graph, newton, guess, tolerance)
-        integrate.assign([is_running], [is_running - integrator.advance(integrate, awaits_stage)])
-        integrator.start(load, is_new, dt)
-        amounts, extents, is_early = (
-            [*integrator.amounts],
-            [*integrator.extents],
-            less(0.0, integrator.remaining),
+class _Scheme:
+    def __init__(self, tables: Tables) -> None:
+        self.graph = graph = Graph()
+        self.dt, self.tolerance, self.kelvin = graph.input(), graph.input(), graph.input()
+        self.is_new, self.is_running, self.is_moving = graph.variable(), graph.variable(), graph.variable()
+        self.awaits_stage, self.has_converged, self.work = (
+            graph.variable(),
+            graph.variable(),
+            graph.variable(),
         )
-        starts.append(integrator.first_length)
-        next_starts.append(integrator.first_length)
+        self.inventory = Inventory(tables, graph)
+        self.equilibrium = Equilibrium(
+            tables, graph, self.inventory, Temperature(tables.temperatures, self.kelvin)
+        )
+        self.newton = Newton(graph, self.equilibrium)
+        self.guess = FirstGuess(graph, self.newton)
+        has_kinetics = len(tables.kinetics.columns)
+        self.integrator = Integrator(graph, self.newton, self.guess, self.tolerance) if has_kinetics else None
 
-    scalings = guess.scalings(dict(old_moles), inventory.initial, inventory.soluble)
-    is_valid = held(inventory.is_valid * temperature.is_covered)
-    entering = [(unknowns[c], unknowns[c] + scaling) for c, scaling in scalings.items()]
-    entering += [(variable, 0.0) for variable in (*equilibrium.extents, newton.iterations, guess.cold_starts)]
-    entering += [
-        (work, 0.0),
-        (has_converged, 0.0),
-        (is_new, 0.0),
-        (newton.is_coupled, 1.0),
-        (is_running, is_valid),
-    ]
-    entering += [(guess.is_cold, is_valid * (1 - less(0.0, is_warm)))]
-    load.assignments += [(variable, where(is_new, value, variable)) for variable, value in entering]
-    newton.phases.restart(load, is_new)
+    def assemble(self, with_species: bool) -> tuple[Assembly, Rows, bool]:
+        newton, guess, integrator = self.newton, self.guess, self.integrator
+        load = Program()
+        result, report, integrate, update = (Program(follows=newton.solved) for _ in range(4))
+        amounts: list[Value] = []
+        extents: list[Value] = []
+        if integrator:
+            fails = integrator.advance(integrate, self.awaits_stage)
+            integrate.assign([self.is_running], [self.is_running - fails])
+            integrator.start(load, self.is_new, self.dt)
+            amounts, extents = [*integrator.amounts], [*integrator.extents]
+        starts, next_starts = self._write_load(load)
+        self._write_step()
+        self._write_update(update)
+        reacted = self._outputs(result, products.reacted_state(newton, amounts, extents))
+        hints = self._outputs(result, next_starts)
+        doubts = uniqueness.doubts(newton)
+        details = self._outputs(report, doubts + (products.speciation(newton) if with_species else []))
+        signals = {
+            Signal.DT: self.dt,
+            Signal.TOLERANCE: self.tolerance,
+            Signal.TEMPERATURE: self.kelvin,
+            Signal.IS_NEW: self.is_new,
+            Signal.IS_RUNNING: self.is_running,
+            Signal.IS_COLD: guess.is_cold,
+            Signal.IS_SWEEPING: guess.sweeps,
+            Signal.IS_PIVOTING: newton.phases.is_changing,
+            Signal.IS_FAR: newton.is_far,
+            Signal.IS_MOVING: self.is_moving,
+            Signal.AWAITS_STAGE: self.awaits_stage,
+            Signal.HAS_CONVERGED: self.has_converged,
+            Signal.WORK: self.work,
+        }
+        tasks = [
+            load,
+            guess.restart,
+            guess.sweep,
+            *newton.solved,
+            newton.damp,
+            result,
+            report,
+            integrate,
+            update,
+        ]
+        assembly = Assembly(self.graph, tasks)
+        rows = [signals[signal] for signal in Signal], self.inventory.inputs, starts, reacted, hints, details
+        return assembly, Rows(*map(assembly.rows_of, rows)), bool(doubts)
 
-    newton.prepare_step(is_running)
-    # A stage needs its rates only to a small share of the tolerance.
-    last_step = where(is_early, clip(0.3 * sqrt(tolerance), LAST_STEP / 10, 3e-3), LAST_STEP)
-    converges = held(is_running * newton.converges(last_step))
-    ends = held(converges * (1 - is_early))
-    newton.step.assign(
-        [is_running, is_moving, awaits_stage, has_converged, work],
-        [
-            is_running - ends,
-            is_running - converges,
-            converges - ends,
-            has_converged + ends * equilibrium.is_valid * newton.phases.keep_equalities,
-            work + is_running,
-        ],
-    )
+    def _write_load(self, load: Program) -> tuple[list[Expression], list[Value]]:
+        """Set new cells going. Returns the warm start as it comes, and as it leaves.
 
-    gives_up = held(newton.take_step(update, is_moving))
-    restarts = gives_up * less(guess.cold_starts, COLD_STARTS)
-    update.assign([guess.is_cold, is_running], [restarts, is_running - gives_up + restarts])
+        It is the unknowns, the moles that they give each element, and the length of the first step.
+        """
+        equilibrium, inventory, newton, guess = self.equilibrium, self.inventory, self.newton, self.guess
+        unknowns = [unknown.value for unknown in equilibrium.unknowns]
+        old_moles = {c: self.graph.input() for c in guess.elements}
+        is_warm = self.graph.input()
+        is_valid = held(inventory.is_valid * equilibrium.temperature.is_covered)
+        scalings = guess.scalings(dict(old_moles), inventory.initial, inventory.soluble)
+        cleared = [self.work, self.has_converged, self.is_new, newton.iterations, guess.cold_starts]
+        entering = [
+            *((unknowns[c], unknowns[c] + scaling) for c, scaling in scalings.items()),
+            *((variable, 0.0) for variable in (*equilibrium.extents, *cleared)),
+            (newton.is_coupled, 1.0),
+            (self.is_running, is_valid),
+            (guess.is_cold, is_valid * (1 - less(0.0, is_warm))),
+        ]
+        load.assign_where(self.is_new, entering)
+        newton.phases.restart(load, self.is_new)
+        lengths = [self.integrator.first_length] if self.integrator else []
+        return (
+            [is_warm, *unknowns, *old_moles.values(), *lengths],
+            [1.0, *newton.final([*unknowns, *(equilibrium.held[c] for c in old_moles)]), *lengths],
+        )
 
-    def outputs(program: Program, values: list[Value]) -> list:
-        program.assign(variables := [graph.variable() for _ in values], values)
+    def _write_step(self) -> None:
+        """A lane that converges either ends, or awaits the integrator's next stage."""
+        newton, is_running = self.newton, self.is_running
+        newton.prepare_step(is_running)
+        is_early = less(0.0, self.integrator.remaining) if self.integrator else 0.0
+        # A stage needs its rates only to a small share of the tolerance.
+        last_step = where(is_early, clip(0.3 * sqrt(self.tolerance), LAST_STEP / 10, 3e-3), LAST_STEP)
+        converges = held(is_running * newton.converges(last_step))
+        ends = held(converges * (1 - is_early))
+        is_answer = ends * self.equilibrium.is_valid * newton.phases.keep_equalities
+        newton.step.assignments += [
+            (is_running, is_running - ends),
+            (self.is_moving, is_running - converges),
+            (self.awaits_stage, converges - ends),
+            (self.has_converged, self.has_converged + is_answer),
+            (self.work, self.work + is_running),
+        ]
+
+    def _write_update(self, update: Program) -> None:
+        """A lane that gives up starts again from cold, while it may."""
+        gives_up = held(self.newton.take_step(update, self.is_moving))
+        restarts = gives_up * less(self.guess.cold_starts, COLD_STARTS)
+        update.assign(
+            [self.guess.is_cold, self.is_running], [restarts, self.is_running - gives_up + restarts]
+        )
+
+    def _outputs(self, program: Program, values: list[Value]) -> list[Expression]:
+        variables = [self.graph.variable() for _ in values]
+        program.assign(variables, values)
         return variables
-
-    reacted = outputs(result, products.reacted_state(newton, amounts, extents))
-    hints = outputs(result, next_starts)
-    doubts = uniqueness.doubts(newton)
-    details = outputs(report, doubts + (products.speciation(newton) if with_species else []))
-    signals = [
-        dt,
-        tolerance,
-        kelvin,
-        is_new,
-        is_running,
-        guess.is_cold,
-        guess.sweeps,
-        newton.phases.is_changing,
-    ]
-    signals += [newton.is_far, is_moving, awaits_stage, has_converged, work]
-    assembly = Assembly(
-        graph, [load, restart, guess.sweep, *newton.solved, newton.damp, result, report, integrate, update]
-    )
-    return (
-        assembly,
-        Rows(*map(assembly.rows_of, (signals, inventory.inputs, starts, reacted, hints, details))),
-        bool(doubts),
-    )

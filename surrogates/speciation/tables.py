@@ -123,6 +123,14 @@ class Activities:
     volume_size: np.ndarray
     volume_power: np.ndarray
     volume_exponents: np.ndarray
+    compression: np.ndarray
+    """By temperature: the share by which the slopes grow as the vapour pressure of water falls to 0."""
+    volume_compression: np.ndarray
+    """By temperature: the same for the volumes' slopes."""
+    water_compression: np.ndarray
+    """By temperature: the shift of water itself there."""
+    has_ion_size: np.ndarray
+    """Species whose size grows with the slope. For the others, the linear term does."""
     is_water_like: np.ndarray
     """Species, such as HDO, whose activity goes with their share of the water."""
     borrowed: np.ndarray
@@ -144,8 +152,6 @@ class Interactions:
     alphas: np.ndarray
     osmotic_slope: np.ndarray
     """By temperature."""
-    compression: np.ndarray
-    """By temperature: the share by which that slope grows as the vapour pressure of water falls to 0."""
     sizes: np.ndarray
     """By temperature: Pitzer's b for ions of charge 1, 2 and more."""
     chloride: np.ndarray

@@ -116,7 +116,7 @@ class Quantities:
     def _total_moles(self, name: str) -> Node:
         water = self._input(Quantity.WATER)
         if name.lower() == "water":
-            return water / (number(self._ask('GFW("H2O")')) / 1000)
+            return water * number(self._ask('TOTMOLE("water") / TOT("water")'))
         return self.total(name) * water
 
     def _input(self, quantity: Quantity, name: str = "") -> Node:

@@ -10,6 +10,9 @@ from poet_coupling.chemistry.thermodynamics.volumes import MolarVolumes
 from surrogates.speciation.tables import Activities, ActivityModel, Medium
 
 _COEFFICIENTS = ("slope", "size", "linear", "saturating", "volume_slope", "volume_size", "volume_power")
+_COMPRESSIONS = ("compression", "volume_compression", "water_compression")
+_NEGLIGIBLE = 1e-6  # A compression, short of the densest brines. Leaving it out spares arithmetic.
+_GRAMS_OF_WATER = 18.016  # In a mole, as PHREEQC has it for volumes in every database.
 _MISFIT = 1e-10
 _DECIMALS = 10  # Species of one class then have equal coefficients, and share their arithmetic.
 _FORMS = ("gamma", "davies", "llnl_gamma")
@@ -27,6 +30,7 @@ class ActivityFit:
         self.model = definitions.activity_model
         self._sizes = np.array(survey.values([f'DH_A0("{name}")' for name in names], survey.kelvin))
         self.is_water_like = np.zeros(len(names), bool)
+        self._has_ion_size = np.full(len(names), self.model == ActivityModel.ION_ASSOCIATION)
         exchanged = [name for name, medium in survey.media.items() if medium == Medium.EXCHANGER]
         for name in exchanged:
             if any(definitions.parameters(name, "gamma")[2:]):
@@ -75,13 +79,17 @@ class ActivityFit:
                         f"{self._definitions.place(name)}: the activity coefficient of {name} depends on pe"
                     )
         (slope, size, power), work = self._volumes.coefficients(readings), _work(readings)
-        return dict(zip(_COEFFICIENTS, [*table, work * slope, bool(work) * size, work * power], strict=True))
+        rows = [*table, work * slope, bool(work) * size, work * power]
+        return dict(zip(_COEFFICIENTS, rows, strict=True)) | self._compressions(readings)
 
     def table(self, constants: dict[str, np.ndarray]) -> Activities:
         """`constants` holds the coefficients by temperature."""
+        negligible = 0.0 if self.model == ActivityModel.PITZER else _NEGLIGIBLE
         return Activities(
             model=np.array(self.model),
             **{name: constants[name] for name in _COEFFICIENTS},
+            **{name: constants[name] * (abs(constants[name]).max() > negligible) for name in _COMPRESSIONS},
+            has_ion_size=self._has_ion_size,
             volume_exponents=self._volumes.exponents,
             is_water_like=self.is_water_like,
             borrowed=self.borrowed,
@@ -90,7 +98,34 @@ class ActivityFit:
 
     def pressure_shifts(self, readings: Readings) -> np.ndarray:
         """Waters by species."""
-        return _work(readings) * self._volumes.excesses(readings)
+        excesses = self._volumes.excesses(readings)
+        excesses[:, self._names.index(WATER)] = self._water_excesses(readings)
+        return _work(readings) * excesses
+
+    def _water_excesses(self, readings: Readings) -> np.ndarray:
+        """The molar volume of water in each water, less that in the first."""
+        if self._definitions.llnl_temperatures():
+            return np.zeros(len(readings.log_activities))
+        volumes = _GRAMS_OF_WATER / readings.properties["RHO_0"]
+        return volumes - volumes[0]
+
+    def _compressions(self, readings: Readings) -> dict[str, np.ndarray]:
+        activities = np.exp(readings.log_activities[:, self._names.index(WATER)])
+        slopes = {
+            ActivityModel.ION_ASSOCIATION: readings.properties["DH_A"],
+            ActivityModel.PITZER: readings.properties["APHI"],
+            ActivityModel.SIT: np.ones(len(activities)),  # PHREEQC sets it once for each temperature.
+        }[self.model]
+        volume_slopes = readings.properties["DH_Av"]
+        changing = (
+            slopes / (slopes[0] or 1),
+            volume_slopes / (volume_slopes[0] or 1),
+            _work(readings) * self._water_excesses(readings),
+        )
+        return {
+            name: (values[-1] - values[0]) / (activities[0] - activities[-1])
+            for name, values in zip(_COMPRESSIONS, changing, strict=True)
+        }
 
     def _rivals(self, ion: str) -> list[tuple[int, int, float]]:
         """The other redox states that PHREEQC may take as its basis in an ion's place.
@@ -120,6 +155,7 @@ class ActivityFit:
             forms = np.column_stack([drift * (davies * strength - 1 / (strength**-0.5 + size)), strength])
             (slope, linear), is_exact = _least_squares(forms, observed)
             if is_exact:
+                self._has_ion_size[s] = not davies
                 return slope, size[0] if slope else 0.0, linear + davies * slope, 0.0
         (linear, saturating), is_exact = _least_squares(
             np.column_stack([strength, strength / (1 + strength)]), observed

@@ -9,7 +9,7 @@ import numpy as np
 from poet_coupling.chemistry.script import Statement
 from poet_coupling.chemistry.thermodynamics.coverage import NotCovered
 from poet_coupling.chemistry.thermodynamics.definitions import Definitions, numbers
-from poet_coupling.chemistry.thermodynamics.survey import WATER, Readings, Survey
+from poet_coupling.chemistry.thermodynamics.survey import Readings, Survey
 from surrogates.speciation.tables import ActivityModel, Interaction, Interactions, Medium
 
 CHLORIDE = "Cl-"
@@ -103,28 +103,20 @@ class Parameters:
             species=self.species,
             alphas=self.alphas,
             chloride=np.array(self._names.index(CHLORIDE) if self.uses_chloride else -1),
-            **{
-                name: constants[name]
-                for name in ("values", "osmotic_slope", "compression", "sizes", "potassium_chloride")
-            },
+            **{name: constants[name] for name in ("values", "osmotic_slope", "sizes", "potassium_chloride")},
         )
 
     def at(self, readings: Readings) -> dict[str, np.ndarray]:
         """What `Interactions` holds by temperature."""
         t, t0, pressure = readings.kelvin, _REFERENCE, readings.properties["PRESSURE"][0]
         functions = [1, 1 / t - 1 / t0, math.log(t / t0), t - t0, t * t - t0 * t0, 1 / t**2 - 1 / t0**2]
-        slopes, waters = (
-            readings.properties["APHI"],
-            np.exp(readings.log_activities[:, self._names.index(WATER)]),
-        )
         corrections = np.zeros(3)
         if pressure > 1:  # Appelo's (2015) correction of b.
             corrections[0] = (7e-5 + 1.93e-9 * (t - 250) ** 2) * pressure
             corrections[1] = 9.65e-10 * (t - 263) ** 2.773 * pressure**0.623 if t > 263 else corrections[0]
         return {
             "values": self._coefficients @ functions,
-            "osmotic_slope": slopes[0],
-            "compression": np.ptp(slopes) / np.ptp(waters) / (slopes[0] or 1),
+            "osmotic_slope": readings.properties["APHI"][0],
             "sizes": 1.2 - corrections.clip(max=0.2),
             "potassium_chloride": self._salt @ functions,
         }

@@ -22,7 +22,7 @@ WATER, ELECTRON = "H2O", "e-"
 _ACIDITIES = (2.5, 1.2, 0.5, 0.0)  # pH
 _MEDIA = {"aq": Medium.SOLUTION, "ex": Medium.EXCHANGER, "surf": Medium.SURFACE}
 _PAIRS = "PUNCH n : FOR j = 1 TO n : PUNCH e$(j), c(j) : NEXT j"
-_WATER_PROPERTIES = ("MU", "DH_A", "DH_B", "DH_Av", "APHI", "EPS_R", "PRESSURE")
+_WATER_PROPERTIES = ("MU", "DH_A", "DH_B", "DH_Av", "APHI", "EPS_R", "RHO_0", "PRESSURE")
 
 
 class Readings(NamedTuple):

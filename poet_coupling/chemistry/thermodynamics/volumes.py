@@ -23,17 +23,17 @@ class MolarVolumes:
         # PHREEQC has no volumes beside the B-dot equation.
         self._varies = has_volume * (self._charges != 0) * (not definitions.llnl_temperatures())
 
-    def coefficients(self, readings: Readings) -> np.ndarray:
-        """The slopes, sizes and powers, by species."""
+    def coefficients(self, readings: Readings, water: int = 0) -> np.ndarray:
+        """The slopes, sizes and powers, by species, in one of the waters."""
         celsius, shifted = readings.kelvin - KELVIN, readings.kelvin - _SINGULAR
-        slope = self._charges**2 / 2 * readings.properties["DH_Av"][0]
+        slope = self._charges**2 / 2 * readings.properties["DH_Av"][water]
         power = np.dot([1, 1 / shifted, shifted, celsius, celsius**2], self._factors)
-        return self._varies * np.array([slope, self._sizes * readings.properties["DH_B"][0], power])
+        return self._varies * np.array([slope, self._sizes * readings.properties["DH_B"][water], power])
 
     def excesses(self, readings: Readings) -> np.ndarray:
         """V - V(I = 0), waters by species."""
-        slope, size, power = self.coefficients(readings)
         strength = readings.properties["MU"][:, np.newaxis]
+        slope, size, power = np.stack([self.coefficients(readings, i) for i in range(len(strength))], axis=1)
         return slope / (strength**-0.5 + size) + power * strength**self.exponents
 
     def in_litres(self, kelvin: float) -> np.ndarray:

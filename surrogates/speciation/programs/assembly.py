@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surrogates.speciation.programs.expressions import Expression, Graph, Kind, Node, Value, reachable
+from surrogates.speciation.programs.expressions import Expression, Graph, Kind, Node, Value, reachable, where
 
 END = 0xFFFF_FFFF
 
@@ -29,6 +29,10 @@ class Program:
 
     def assign(self, variables: Iterable[Expression], values: Iterable[Value]) -> None:
         self.assignments += zip(variables, values, strict=True)
+
+    def assign_where(self, condition: Value, assignments: Iterable[tuple[Expression, Value]]) -> None:
+        """The other lanes keep their values."""
+        self.assignments += [(variable, where(condition, value, variable)) for variable, value in assignments]
 
 
 class Code(NamedTuple):

@@ -94,6 +94,14 @@ CASES = {
         + "EQUILIBRIUM_PHASES 1; Halite 0 1; Gypsum 0 0.1; Anhydrite 0 0\nEXCHANGE 1; X 0.1; -equilibrate 1",
         "pitzer.dat",
     ),
+    **{
+        f"a hot brine at pressure, {database}": (
+            BRINES.format("temp 150; pressure 300", "Cl").replace("; B 0.01", "")
+            + "EQUILIBRIUM_PHASES 1; Calcite 0 0.1; Anhydrite 0 1; CO2(g) 1 1",
+            database,
+        )
+        for database in ("phreeqc.dat", "pitzer.dat")
+    },
     "Pitzer with no chloride": (BRINES.format("temp 25", "Br"), "pitzer.dat"),
     "SIT": (BRINES.format("temp 25", "Cl") + "EQUILIBRIUM_PHASES 1; Calcite 0 0.1", "sit.dat"),
 }
