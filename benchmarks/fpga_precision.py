@@ -1,4 +1,4 @@
-"""Run a case in floating point and on integer NAAs, and give each run's error and exact solves.
+"""Run a case in floating point and on integer NAAs, and give each run's error and sources.
 
     python benchmarks/fpga_precision.py CASE MODEL EXACT_DIR -o DIR [--rtl] [--learning]
 
@@ -8,28 +8,15 @@ Runs are frozen and share a seed. --rtl repeats one through Verilator, and compa
 
 import argparse
 import json
-import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
 import numpy as np
-from commands import BIN, naapoet, timed_run
+from commands import naapoet, served, timed_run
 
 from poet_coupling.results import compare
 
-KEPT = ("estimated_error", "exact_solves", "repeats", "surrogate_cell_steps", "offloaded_cell_steps")
-
-
-@contextmanager
-def served(backend: str) -> Iterator[str]:
-    command = [BIN / "naapoet", "serve", "--listen", "tcp://127.0.0.1:0", "--backend", backend]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.kill()
+KEPT = ("estimated_error", "cell_steps", "compiled_cell_steps", "network_cell_steps", "offloaded_cell_steps")
 
 
 def identical(first: Path, second: Path) -> bool:
@@ -61,7 +48,7 @@ def main() -> None:
                 simulated = run("16 bits, rtl", *frozen, arguments.model, "--naa", rtl)
             print(json.dumps({"rtl_equals_fixed": identical(simulated, rounded)}), flush=True)
         if arguments.learning:
-            run("floating point, learning")
+            run("floating point, learning", "--naa", "local")
             run("16 bits, learning", "--naa", fixed)
         for bits in (16, 12, 8):
             role = folder / f"role-{bits}"

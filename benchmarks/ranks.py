@@ -1,8 +1,6 @@
 """One case on more and more ranks: whole commands from nothing, start-up and training included.
 
-    python benchmarks/ranks.py CASE --ranks 1 2 4 8 16 [--reference EXACT_RUN] [-- FLAGS OF naapoet run]
-
-Make one run first, so that numba's cache is warm.
+python benchmarks/ranks.py CASE --ranks 1 2 4 8 16 [--reference EXACT_RUN] [-- FLAGS OF naapoet run]
 """
 
 import argparse
@@ -22,7 +20,7 @@ def main():
     parser.add_argument("--reference", type=Path, help="an exact run of the case, for the true error")
     parser.add_argument("flags", nargs="*", help="after --, such as --naa URL")
     arguments = parser.parse_intermixed_args()
-    columns = ["ranks", "command (s)", "speed-up", *PHASES, "solves", "offloaded", "passes", "error"]
+    columns = ["ranks", "command (s)", "speed-up", *PHASES, "PHREEQC solves", "offloaded", "fits", "error"]
     print("|", " | ".join(columns), "|\n" + "|---:" * len(columns) + "|")
     first_s = None
     for ranks in arguments.ranks:
@@ -31,7 +29,7 @@ def main():
             error = f"{compare(Path(folder), arguments.reference).error:.2%}" if arguments.reference else "-"
         first_s = first_s or run["command_s"]
         figures = (run["command_s"], first_s / run["command_s"], *(run["phases_s"][name] for name in PHASES))
-        counts = (run["exact_solves"], run["offloaded_cell_steps"], run["repeats"] + 1)
+        counts = (run["exact_solves"], run["offloaded_cell_steps"], run.get("fits", 0))
         cells = [str(ranks), *(f"{figure:.1f}" for figure in figures), *(f"{count:,}" for count in counts)]
         print("|", " | ".join([*cells, error]), "|", flush=True)
 

@@ -1,6 +1,6 @@
 """Kill runs at random moments, resume them, and give their error against an uninterrupted exact run.
 
-    python benchmarks/restarts.py CASE [--kills 20] [--chemistry exact|cache|surrogate]
+    python benchmarks/restarts.py CASE [--kills 20] [--chemistry exact|cache|compiled|surrogate]
 
 Every second kill waits for a checkpoint to be half written. Runs start and resume on one rank or two, at
 random. Each kill is printed as a line of JSON.

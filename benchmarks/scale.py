@@ -16,13 +16,14 @@ from pathlib import Path
 
 import numpy as np
 from commands import largest_child_bytes, timed_run
+from sampling import exact_core_seconds
 
 from poet_coupling.case import load_case
 from poet_coupling.parallel import World
 from poet_coupling.results import Results, ResultsWriter, compare
 
 REACH = 4.0  # Half a window, in diffusion lengths sqrt(2 D t). Under 1e-4 of a source gets that far.
-PER_CELL_PHASES = ("transport", "inference", "output")
+PER_CELL_PHASES = ("transport", "compiled_chemistry", "inference", "output")
 
 
 def as_toml(value):
@@ -91,23 +92,11 @@ def weighed_run(case_file, folder, *flags, ranks):
     phases = ", ".join(f"{phase} {seconds:.1f}" for phase, seconds in run["phases_s"].items())
     print(
         f"{folder.name}: {run['cells']:,} cells, {run['command_s']:.1f} s, "
-        f"{run['peak_bytes'] / 1e6:,.0f} MB, {run['exact_solves']:,} solves, {run['repeats'] + 1} pass(es)"
+        f"{run['peak_bytes'] / 1e6:,.0f} MB, {run['exact_solves']:,} solves by PHREEQC, {run['fits']} fits"
         f"\n    {phases}",
         flush=True,
     )
     return run
-
-
-def exact_core_seconds(case, out):
-    from sampling import estimate
-
-    record = out / "baseline.json"
-    kept = json.loads(record.read_text()) if record.exists() else {}
-    identity = case.fingerprint() | {"time.steps": case.time.steps}
-    if kept.get("case") != identity:
-        kept = {"case": identity, "seconds": estimate(case.path, out / "surrogate/model.h5")["exact"]}
-        record.write_text(json.dumps(kept))
-    return kept["seconds"]
 
 
 def growth_rows(base, tenth, whole):
@@ -118,7 +107,7 @@ def growth_rows(base, tenth, whole):
 
     costs = {
         "Time a cell, whole command": lambda run: run["command_s"] / run["cells"],
-        "Time a cell, in transport, inference and output": lambda run: (
+        "Time a cell, in transport, the compiled solver, inference and output": lambda run: (
             sum(run["phases_s"][phase] for phase in PER_CELL_PHASES) / run["cells"]
         ),
         "Memory a cell": memory,
@@ -161,9 +150,9 @@ def main():
     tenth = weighed_run(shrunk(case, 10, out / "tenth.toml"), out / "tenth", ranks=ranks)
     runs = {
         name: weighed_run(case.path, out / name, "--chemistry", name, ranks=ranks)
-        for name in ("surrogate", "cache")
+        for name in ("surrogate", "compiled")
     }
-    exact_s = exact_core_seconds(case, out) / ranks
+    exact_s = exact_core_seconds(case.path, out / "baseline.json") / ranks
     print("\n| Figure | Value | Kind |\n|---|---:|---|")
     print(f"| Exact chemistry | {exact_s:,.0f} s | estimated from sampled solves |")
     for name, run in runs.items():
