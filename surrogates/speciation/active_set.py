@@ -54,9 +54,9 @@ class ActiveSet:
         """The condition that each phase that must be saturated is."""
         self._matrix = matrix = jacobian.elimination.remainder
         self._factors = Elimination(matrix, [numbers], self._invert)
+        self._limits = [soluble - inventory.locked.get(p, 0.0) for p, soluble in enumerate(inventory.soluble)]
         bounds = [
-            soluble * self._possible[p] * (1 - self._barred.get(p, 0.0))
-            for p, soluble in enumerate(inventory.soluble)
+            limit * self._possible[p] * (1 - self._barred.get(p, 0.0)) for p, limit in enumerate(self._limits)
         ]
         forced = {
             j: where(self._is_free[p], 0.0, bounds[p] - equilibrium.extents[p]) for p, j in enumerate(numbers)
@@ -86,7 +86,7 @@ class ActiveSet:
         allowed = may_change = is_running * less(self.changes, _CHANGES_PER_PHASE * len(self._numbers))
         for p, free in enumerate(self._free):
             is_barred = less(self.extents[p], 0.0) if p in self._barred else 0.0
-            leaves = less(self._inventory.soluble[p], self.extents[p]) + is_barred
+            leaves = less(self._limits[p], self.extents[p]) + is_barred
             wrong = where(self._is_free[p], leaves, self._would_react(p, self._excesses[p], _SUPERSATURATION))
             flips = held(may_change * wrong)
             may_change = held(may_change - flips)

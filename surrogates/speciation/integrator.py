@@ -59,6 +59,7 @@ class Integrator:
         self._starts += [
             (variable, self._inventory.initial[c]) for c, variable in self._inventory.kinetic.items()
         ]
+        self._starts += [(variable, 0.0) for variable in self._inventory.locked.values()]
         self._stage, self._attempts = self._variable(0.0), self._variable(0.0)
         self.remaining, self._length, self.first_length = graph.variable(), graph.variable(), graph.variable()
         self._rates = Rates(newton, self.amounts, self._displacements)
@@ -101,7 +102,10 @@ class Integrator:
         ]
         program.assign_where(is_due, changes)
         is_stuck = at[0] * any_of(self._rates.are_void, less(MOST_STEPS, self._attempts))
-        return any_of(is_stuck, (at[0] + is_accepted) * control.redissolves(length))
+        is_first, extents = at[0] * equal(self._attempts, 0.0), self._newton.phases.extents
+        locked = {p: where(is_first, -extents[p], old) for p, old in self._inventory.locked.items()}
+        program.assign(self._inventory.locked.values(), locked.values())
+        return any_of(is_stuck, (at[0] + is_accepted) * control.redissolves(length, locked))
 
     def _stages(
         self, program: Program, at: list[Value]

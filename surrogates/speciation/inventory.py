@@ -40,6 +40,8 @@ class Inventory:
             self.state[c] * float(may) for c, may in zip(phases.columns, phases.may_dissolve, strict=True)
         ]
         """The moles of each equilibrium phase that may dissolve."""
+        self.locked = {p: graph.variable() for p in np.flatnonzero(~phases.may_dissolve).tolist() if changed}
+        """What each phase that may only precipitate has gained in the equilibrium before the kinetics."""
         self.releases = fields.components[phases.columns]
         """Equilibrium phases by components."""
         self.in_phases = {c: held(dot(self.releases[:, c].clip(0), self.soluble)) for c in self.matter}

@@ -7,10 +7,11 @@ protons. The next length is
     h <- 0.85 h (error / tolerance)^(-1/4)
 
 A step that would use more of a reactant than there is, by more than the tolerance allows, is aimed again at
-the moment when it runs out. One that would leave less than nothing of an element is cut short.
+the moment when it runs out. One that would leave less than nothing of an element, or add moles of it, is cut
+short.
 
-Each equilibrium is that of the call's first amounts, so it may dissolve what has precipitated earlier in the
-call. A cell fails where a phase that may only precipitate would do so.
+A phase that may only precipitate keeps what it gains in the call's first equilibrium. A cell fails if the
+phase gains more and then turns to dissolving, as PHREEQC's answer then depends on its own steps.
 """
 
 from collections.abc import Callable
@@ -42,6 +43,7 @@ LEAST_AMOUNT = 1e-12
 """Moles. The error of a smaller amount is a share of this."""
 
 _PH_WEIGHT = 2.0  # A sorbed species may go with the square of the activity of protons.
+_LARGEST_GIFT = 2.0  # Moles of an element. A trial point far beyond any brine has no equilibrium.
 _ORDER = 4
 _SAFETY, _SHRINK, _RETREAT, _GROW = 0.85, 0.05, 0.25, 8.0
 
@@ -102,13 +104,14 @@ class StepControl:
             for c, start in totals.items()
             if c in inventory.matter
         )
-        share = maximum(0.0, *shares_taken)
+        shares_given = (dot(releases[:, c], displacements) / _LARGEST_GIFT for c in inventory.matter)
+        share = maximum(0.0, *shares_taken, *shares_given)
         is_sound = less(total(map(abs, displacements)), np.inf) * (1 - self._rates.are_void)
         return held(is_sound * less(share, 1.0)), where(
             is_sound, clip(0.9 / maximum(share, 1.0), _SHRINK, _RETREAT), _RETREAT
         )
 
-    def redissolves(self, length: Value) -> Value:
+    def redissolves(self, length: Value, locked: dict[int, Value]) -> Value:
         """The condition that a phase that may only precipitate has given some back, or is about to."""
         inventory, rates = self._inventory, self._rates
         trend = [
@@ -116,8 +119,8 @@ class StepControl:
             for k, (rate, slopes) in enumerate(zip(rates.values, rates.jacobian, strict=True))
         ]
         conditions = []
-        for p in np.flatnonzero(~self._equilibrium.tables.phases.may_dissolve):
-            formed = -self._extents[p]
+        for p, kept in locked.items():
+            formed = held(-self._extents[p] - kept)
             loss = maximum(self._largest(formed) - formed, minimum(formed, dot(self._dissolving[p], trend)))
             conditions += [
                 less(1.0, loss * abs(inventory.releases[p, c]) * self._weight(self._equilibrium.held[c]))

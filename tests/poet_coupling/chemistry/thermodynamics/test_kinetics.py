@@ -83,18 +83,27 @@ def test_a_rate_that_only_dissolves_stops_at_saturation(dt, react):
     assert react(text + "KINETICS 1; Gypsum; -m 1", dt)["Ca"] == pytest.approx(saturated, rel=1e-6)
 
 
+def test_a_salt_dissolves_quickly_to_a_brine(react):
+    text = WATER + rates(Halite='SAVE 1e-3 * (1 - SR("Halite")) * TIME') + "KINETICS 1; Halite; -m 10"
+    saturated = react(WATER + "EQUILIBRIUM_PHASES 1; Halite 0 10", 0.0)["Na"]
+    assert react(text, 1e6)["Na"] == pytest.approx(saturated, rel=1e-6)
+
+
 def test_a_rate_that_cannot_be_met_fails(react):
     text = WATER + rates(Sink="SAVE 1e-6 * TIME") + "KINETICS 1; Sink; -formula KBr -1; -m 1"
     assert react(text, 500.0)["K"] == pytest.approx(5e-4)
     assert np.isnan(react(text, 2000.0)["K"])
 
 
-@pytest.mark.parametrize(("formula", "is_answered"), [("NaOH", True), ("HCl", False)])
-def test_a_phase_that_may_only_precipitate_gives_nothing_back(formula, is_answered, system_of):
+@pytest.mark.parametrize(
+    ("rate", "is_answered"), [("-1", True), ("1", True), ('(TOT("K") * 2e3 - 1)', False)]
+)
+def test_a_phase_that_may_only_precipitate_gives_nothing_back(rate, is_answered, system_of):
+    """Acid is taken, or given, or first taken and then given."""
     system = system_of(
-        "SOLUTION 1; pH 9.5; Ca 1; C(4) 2\nEND\nEQUILIBRIUM_PHASES 1; Calcite 0 0 precipitate_only\n"
-        + rates(Titrant="SAVE 2e-7 * TIME")
-        + f"KINETICS 1; Titrant; -formula {formula}; -m 1"
+        "SOLUTION 1; pH 9.5; Ca 1; C(4) 2; Cl 3\nEND\nEQUILIBRIUM_PHASES 1; Calcite 0 0 precipitate_only\n"
+        + rates(Acid=f"SAVE 2e-7 * {rate} * TIME", Clock="SAVE 1e-7 * TIME")
+        + "KINETICS 1; Acid; -formula HCl; -m 1; Clock; -formula KCl; -m 1"
     )
     states, calcite = system.initial_states[1][np.newaxis], system.layout.fields.index("Calcite")
     ours = Solver(tabulate(system, system.rocks[0])).react(states, 1e4).states[0, calcite]
