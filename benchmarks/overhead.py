@@ -1,0 +1,140 @@
+"""What a run costs however small it is: compiling, starting, and a step's fixed cost.
+
+    python benchmarks/overhead.py [--repeats N] [--database NAME] [--chemistry MODE] [--no-compiling]
+
+Each figure is of the whole command, and the least of its repeats. CPU time counts PHREEQC's own process, which
+runs beside the main one, so on an idle machine it exceeds the wall time.
+"""
+
+import argparse
+import compileall
+import json
+import os
+import resource
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from commands import naapoet
+
+ROOT = Path(__file__).resolve().parents[1]
+STEPS = 4000
+NOT_CHEMISTRY = ("transport", "output", "other")
+
+CASE = """
+[chemistry]
+database = "{database}"
+input = "waters.pqi"
+[[observation]]
+name = "well"
+at = {point}
+[time]
+step = "10 min"
+steps = {steps}
+save_every = 400
+"""
+COLUMN = """
+[grid]
+cells = [60]
+size = ["6 mm"]
+zones = 1
+[transport]
+diffusion = 1e-10
+[[boundary]]
+side = "x-"
+solution = 2
+"""
+AQUIFER = """
+[grid]
+cells = [6, 4]
+size = ["60 cm", "40 cm"]
+zones = 1
+[flow]
+conductivity = "10 m/day"
+[transport]
+porosity = 0.3
+dispersivity = "5 cm"
+[[boundary]]
+side = "x-"
+y = [0, 0.2]
+kind = "inflow"
+solution = 2
+head = "1 cm"
+[[boundary]]
+side = "x+"
+kind = "outflow"
+head = 0
+"""
+WATERS = """
+SOLUTION 1
+    Na 1
+    Cl 1
+EQUILIBRIUM_PHASES 1
+    Calcite 0 1e-3
+    Gypsum 0 0
+SAVE solution 1
+SAVE equilibrium_phases 1
+END
+SOLUTION 2
+    pH 3 charge
+    S(6) 2
+END
+"""
+
+
+def measure(case, flags):
+    """The command's wall time and CPU time, and its summary."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    wall = naapoet("run", case, "-o", case.with_suffix(""), "--overwrite", *flags)
+    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+    summary = json.loads((case.with_suffix("") / "summary.json").read_text())
+    rest = sum(summary["phases_s"][phase] for phase in NOT_CHEMISTRY)
+    return {"wall": wall, "cpu": cpu, "rest": rest, "compiling": summary["compile_s"]}
+
+
+def least(case, flags, repeats):
+    runs = [measure(case, flags) for _ in range(repeats)]
+    return {key: min(run[key] for run in runs) for key in runs[0]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--database", default="phreeqc.dat")
+    parser.add_argument("--chemistry", default="surrogate")
+    parser.add_argument("--no-compiling", action="store_true", help="leave out the run with an empty cache")
+    options = parser.parse_args()
+    flags = ("--chemistry", options.chemistry)
+    for package in ("poet_coupling", "training", "surrogates", "naa_offload"):
+        compileall.compile_dir(ROOT / package, quiet=1)  # as installing does
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "waters.pqi").write_text(WATERS)
+
+        def case(name, medium, point, steps):
+            path = folder / f"{name}.toml"
+            path.write_text(medium + CASE.format(database=options.database, point=point, steps=steps))
+            return path
+
+        aquifer = case("aquifer", AQUIFER, [0.25, 0.15], 2)
+        if not options.no_compiling:
+            with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "kernels")):
+                first = measure(aquifer, flags)
+            print(
+                f"first run, with Darcy flow: {first['wall']:.1f} s wall, {first['cpu']:.1f} s CPU; "
+                f"{first['compiling']:.1f} s of the wall time is compiling"
+            )
+        short = least(case("short", COLUMN, [5.5e-4], 2), flags, options.repeats)
+        for label, start in (("column", short), ("with Darcy flow", least(aquifer, flags, options.repeats))):
+            print(f"start-up, {label}: {start['wall']:.2f} s wall, {start['cpu']:.2f} s CPU")
+        long = least(case("long", COLUMN, [5.5e-4], 2 + STEPS), flags, options.repeats)
+        step = {key: 1e3 * (long[key] - short[key]) / STEPS for key in long}
+        print(
+            f"a step of 60 cells, one of them observed: {step['wall']:.3f} ms wall, {step['cpu']:.3f} ms CPU; "
+            f"{step['rest']:.3f} ms of the wall time is outside the chemistry"
+        )
+
+
+if __name__ == "__main__":
+    main()
