@@ -15,14 +15,14 @@ class FailureDump:
     """
 
     def __init__(self) -> None:
-        self._folder: Path | None = None
+        self._folder: str | None = None
         self._own: tuple[bytes, os.stat_result] | None = None
         self.expect()
 
     def expect(self) -> None:
         """Call this before a solve, in case the working directory has changed."""
         with contextlib.suppress(OSError):
-            if (folder := Path.cwd()) != self._folder:
+            if (folder := os.getcwd()) != self._folder:  # noqa: PTH109, as a Path takes 20 times as long
                 self._folder, self._own = folder, None
                 self._own = _FILE.read_bytes(), _FILE.stat()
 

@@ -57,6 +57,18 @@ class Interpreter:
         return Outcome(True, f"PHREEQC crashed, or ran out of memory (exit status {self._process.wait()}).")
 
 
+def start_ahead() -> None:
+    """Start the process that the next `fresh` gives, so that it loads while this one does other work."""
+    _waiting.append(Interpreter())
+
+
+def fresh() -> Interpreter:
+    return _waiting.pop() if _waiting else Interpreter()
+
+
+_waiting: list[Interpreter] = []
+
+
 def _end(process: "subprocess.Popen[bytes]", folder: "tempfile.TemporaryDirectory[str]") -> None:
     with contextlib.suppress(OSError), process:
         process.kill()

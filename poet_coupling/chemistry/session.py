@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from poet_coupling.chemistry.interpreter import Interpreter
+from poet_coupling.chemistry import interpreter
 from poet_coupling.chemistry.keywords import DEFINITION_KEYWORDS, KEYWORDS
 from poet_coupling.chemistry.messages import located, refuse_substitutes, whole_warnings
 from poet_coupling.chemistry.screening import screened, stray_lines
@@ -27,7 +27,7 @@ class Session:
     def __init__(self, database: Path, script: Path, part: Sequence[Statement] | None = None) -> None:
         self.database = database
         self.path = script
-        self._phreeqc = Interpreter()
+        self._phreeqc = interpreter.fresh()
         written = read_statements(script) if part is None else part
         tables = read_statements(database)
         self.database_blocks, self.script_blocks = screened(tables, written)

@@ -158,14 +158,15 @@ class ResultsWriter:
             _label(file[name], units="s" if name == "time" else "m")
         file["step"].dims[0].attach_scale(file["time"])
         _label(file["step"], units="1")
+        datasets = {name: file[name] for name in names}
         for name in fields:
-            _label(file[name], units=UNITS.get(name, "mol"), coordinates="step")
+            _label(datasets[name], units=UNITS.get(name, "mol"), coordinates="step")
             if name in self._negligible:
-                file[name].attrs["negligible"] = float(self._negligible[name])
+                datasets[name].attrs["negligible"] = float(self._negligible[name])
         scales = [file[name].id for name in ("time", *reversed(axes))]
-        for name in names:
+        for dataset in datasets.values():
             for dimension, scale in enumerate(scales):
-                h5py.h5ds.attach_scale(file[name].id, scale, dimension)
+                h5py.h5ds.attach_scale(dataset.id, scale, dimension)
         for name, alias in aliases(names).items():
             file[alias] = file[name]
 
