@@ -2,24 +2,29 @@
 
     python benchmarks/overhead.py [--repeats N] [--database NAME] [--chemistry MODE] [--no-compiling]
 
-Each figure is of the whole command, and the least of its repeats. CPU time counts PHREEQC's own process, which
-runs beside the main one, so on an idle machine it exceeds the wall time.
+Each figure is of the whole command, and the least of its repeats. CPU time counts PHREEQC's own process,
+which runs beside the main one, so on an idle machine it exceeds the wall time.
 """
 
 import argparse
 import compileall
+import contextlib
+import io
 import json
 import os
 import resource
 import tempfile
+import time
 from pathlib import Path
 from unittest import mock
 
 from commands import naapoet
 
+import poet_coupling
+from poet_coupling.reaction.engine import Engine
+
 ROOT = Path(__file__).resolve().parents[1]
 STEPS = 4000
-NOT_CHEMISTRY = ("transport", "output", "other")
 
 CASE = """
 [chemistry]
@@ -83,18 +88,29 @@ END
 
 
 def measure(case, flags):
-    """The command's wall time and CPU time, and its summary."""
+    """The command's wall time, its CPU time, and the wall time of its compiling."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     wall = naapoet("run", case, "-o", case.with_suffix(""), "--overwrite", *flags)
     cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
     summary = json.loads((case.with_suffix("") / "summary.json").read_text())
-    rest = sum(summary["phases_s"][phase] for phase in NOT_CHEMISTRY)
-    return {"wall": wall, "cpu": cpu, "rest": rest, "compiling": summary["compile_s"]}
+    return {"wall": wall, "cpu": cpu, "compiling": summary["compile_s"]}
 
 
 def least(case, flags, repeats):
     runs = [measure(case, flags) for _ in range(repeats)]
     return {key: min(run[key] for run in runs) for key in runs[0]}
+
+
+def without_reacting(*_):
+    """Not a Mock, which would record each call."""
+
+
+def without_chemistry(case):
+    """The CPU time of a run in this process, in which no cell reacts."""
+    started = time.process_time()
+    with mock.patch.object(Engine, "react", without_reacting), contextlib.redirect_stderr(io.StringIO()):
+        poet_coupling.run(case, case.with_suffix(""), chemistry="exact", overwrite=True)
+    return time.process_time() - started
 
 
 def main():
@@ -117,23 +133,24 @@ def main():
             path.write_text(medium + CASE.format(database=options.database, point=point, steps=steps))
             return path
 
-        aquifer = case("aquifer", AQUIFER, [0.25, 0.15], 2)
         if not options.no_compiling:
             with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "kernels")):
-                first = measure(aquifer, flags)
+                first = measure(case("first", AQUIFER, [0.25, 0.15], 200), flags)
             print(
-                f"first run, with Darcy flow: {first['wall']:.1f} s wall, {first['cpu']:.1f} s CPU; "
-                f"{first['compiling']:.1f} s of the wall time is compiling"
+                "first run: {wall:.1f} s wall, {compiling:.1f} s of it compiling; {cpu:.1f} s CPU".format(
+                    **first
+                )
             )
-        short = least(case("short", COLUMN, [5.5e-4], 2), flags, options.repeats)
-        for label, start in (("column", short), ("with Darcy flow", least(aquifer, flags, options.repeats))):
-            print(f"start-up, {label}: {start['wall']:.2f} s wall, {start['cpu']:.2f} s CPU")
-        long = least(case("long", COLUMN, [5.5e-4], 2 + STEPS), flags, options.repeats)
-        step = {key: 1e3 * (long[key] - short[key]) / STEPS for key in long}
-        print(
-            f"a step of 60 cells, one of them observed: {step['wall']:.3f} ms wall, {step['cpu']:.3f} ms CPU; "
-            f"{step['rest']:.3f} ms of the wall time is outside the chemistry"
-        )
+        short, long = (case(f"column{steps}", COLUMN, [5.5e-4], steps) for steps in (2, 2 + STEPS))
+        aquifer = case("aquifer", AQUIFER, [0.25, 0.15], 2)
+        times = {path: least(path, flags, options.repeats) for path in (short, aquifer, long)}
+        for label, path in (("a column", short), ("with Darcy flow", aquifer)):
+            print(f"start-up, {label}: {times[path]['wall']:.2f} s wall, {times[path]['cpu']:.2f} s CPU")
+        for path in (short, long):
+            times[path]["bare"] = min(without_chemistry(path) for _ in range(1 + options.repeats))
+        step = {key: 1e3 * (times[long][key] - times[short][key]) / STEPS for key in times[long]}
+        print("a step of 60 cells, one observed: {wall:.3f} ms wall, {cpu:.3f} ms CPU".format(**step))
+        print(f"the same with no cell reacting: {step['bare']:.3f} ms CPU")
 
 
 if __name__ == "__main__":
