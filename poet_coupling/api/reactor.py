@@ -141,10 +141,12 @@ class Reactor:
             engine.budget.steps *= 2
         try:
             with self._threads.limit(limits=1):
-                engine.react(columns, float(dt), self._calls, is_saved=True)
+                while not engine.react(columns, float(dt), self._calls, is_saved=True):
+                    engine.go_back(before)
+                    columns[:] = before
             self._check_balance(before, columns)
         except RunError:
-            engine.abandon_step(self._returned - columns)
+            engine.go_back(self._returned)
             raise
         self._returned = columns
         return self._columns.to_caller(columns)

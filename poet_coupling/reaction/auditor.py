@@ -9,7 +9,8 @@ integration.
 import numpy as np
 
 from poet_coupling.chemistry import ChemicalSystem
-from poet_coupling.reaction.teacher import Teacher
+from poet_coupling.reaction.roster import Roster
+from poet_coupling.reaction.source import Source
 from surrogates.budget import Budget, ph_tolerance
 from surrogates.layout import CHARGE
 from surrogates.samples import Samples
@@ -23,8 +24,13 @@ _MOST_WATERS = 6
 
 
 class Auditor:
-    def __init__(self, system: ChemicalSystem) -> None:
-        self._system, self._layout = system, system.layout
+    """It makes no collective call."""
+
+    def __init__(self, system: ChemicalSystem, roster: Roster, budget: Budget) -> None:
+        self._system, self._layout, self._roster, self._budget = system, system.layout, roster, budget
+        self.differences = np.zeros(system.layout.pe)
+        """The largest in each amount and in pH, among answers that agree."""
+        self._noted: dict[Source, list[tuple[np.ndarray, np.ndarray, list[int]]]] = {}
         zones = (system.zones[rock.number] for rock in system.rocks)
         rates = [sum(part.number("tol") for part in zone.of("KINETICS")) for zone in zones]
         self._noise = _ELECTRON_NOISE + _KINETIC_NOISE * np.array(rates) * abs(
@@ -48,38 +54,40 @@ class Auditor:
             state[layout.dissolved] += share * (water - state[layout.dissolved])
         return np.vstack([zones[:_MOST_WATERS], mixtures])
 
-    def compare(
-        self,
-        proposed: np.ndarray,
-        reference: Samples,
-        dt: float,
-        budget: Budget,
-        teachers: tuple[Teacher, Teacher],
-    ) -> tuple[np.ndarray, dict[int, str]]:
-        """The largest differences in the amounts and pH among answers that agree, and what is wrong by rock.
+    def note(self, source: Source, step: int, before: np.ndarray, proposed: np.ndarray) -> None:
+        """Keep states for the next `settle`. Step 0 stands for a trial."""
+        self._noted.setdefault(source, []).append((before, proposed, [step] * len(before)))
 
-        `teachers` are the source alone, and those behind it.
-        """
-        differences, excesses = self._measure(proposed, reference, budget)
-        if len(doubted := np.flatnonzero((excesses > 1).any(axis=1))):
-            own, theirs = (teacher(reference.before[doubted], dt, _SUBSTEPS) for teacher in teachers)
-            differences[doubted], excesses[doubted] = self._measure(own.after, theirs, budget)
-            proposed, reference = proposed.copy(), Samples(self._layout, reference.rows.copy())
-            proposed[doubted], reference.rows[doubted] = own.after, theirs.rows
-        faults = {}
-        for row in np.flatnonzero(fails := (excesses > 1).any(axis=1)):
-            column = excesses[row].argmax()
-            faults[int(reference.before[row, self._layout.rock])] = (
-                f"it gave {self._layout.fields[column]} {proposed[row, column]:.6g} where PHREEQC gives "
-                f"{reference.after[row, column]:.6g}"
-            )
-        return differences[~fails].max(axis=0, initial=0.0), faults
+    def forget(self) -> None:
+        self._noted = {}
 
-    def _measure(
-        self, proposed: np.ndarray, reference: Samples, budget: Budget
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def settle(self, dt: float) -> tuple[Samples, list[tuple[str, int, str]]]:
+        """The audits of what has been noted, and for each that fails: source, rock, and what is wrong."""
+        layout, audits, faults = self._layout, [], []
+        for source, parts in self._noted.items():
+            before, proposed, steps = map(np.concatenate, zip(*parts, strict=True))
+            reference = self._roster.behind[source](before, dt)
+            audits.append(reference[~np.isnan(reference.after[:, 0])])
+            differences, excesses = self._measure(proposed, reference)
+            if len(rows := np.flatnonzero((excesses > 1).any(axis=1))):
+                proposed[rows] = self._roster.alone[source](before[rows], dt, _SUBSTEPS).after
+                reference.rows[rows] = self._roster.behind[source](before[rows], dt, _SUBSTEPS).rows
+                differences[rows], excesses[rows] = self._measure(proposed[rows], reference[rows])
+            fails = (excesses > 1).any(axis=1)
+            self.differences = np.maximum(self.differences, differences[~fails].max(axis=0, initial=0.0))
+            for row in np.flatnonzero(fails):
+                column, when = excesses[row].argmax(), f"step {steps[row]:.0f}" if steps[row] else "a trial"
+                own, theirs = proposed[row, column], reference.after[row, column]
+                words = (
+                    f"in {when} it gave {layout.fields[column]} {own:.6g}, where PHREEQC gives {theirs:.6g}"
+                )
+                faults.append((source.name, int(before[row, layout.rock]), words))
+        self.forget()
+        return Samples.joined(layout, audits), faults
+
+    def _measure(self, proposed: np.ndarray, reference: Samples) -> tuple[np.ndarray, np.ndarray]:
         """The differences, and each over what is allowed. One that cannot be had counts as none."""
-        layout, amounts = self._layout, slice(self._layout.amounts)
+        layout, budget, amounts = self._layout, self._budget, slice(self._layout.amounts)
         before, after = reference.before[:, amounts], reference.after[:, amounts]
         differences = abs(proposed - reference.after)[:, : layout.pe]
         differences[:, CHARGE] = 0.0

@@ -9,7 +9,7 @@ sent.
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -23,9 +23,9 @@ from poet_coupling.reaction.auditor import Auditor
 from poet_coupling.reaction.balance import MassBalance
 from poet_coupling.reaction.estimate import ErrorEstimate
 from poet_coupling.reaction.ledger import Ledger
+from poet_coupling.reaction.roster import Roster
 from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Source, Verdict
 from poet_coupling.reaction.sources.exact import Exact
-from poet_coupling.reaction.teacher import Teacher
 from poet_coupling.results.checkpoint import Shared
 from surrogates.budget import Budget
 from surrogates.columns import extremes
@@ -57,39 +57,60 @@ class Engine:
         self.exact = Exact(system)
         self.sources = [*sources, self.exact]
         self.estimate, self.ledger = ErrorEstimate(budget), Ledger(self.sources, len(system.rocks))
+        self.roster = Roster(system, self.sources, phase, notify)
         self.answered_by = np.zeros(columns.shape[1], np.int8)
         """The place among the sources of the one that gave each cell its latest state."""
-        self.barred: dict[str, dict[int, str]] = {source.name: {} for source in self.sources}
-        """For each source, the rocks that it may not serve, and why."""
         self.audits = self.failed_audits = 0
         self._balance, self._wishes, self._phase, self._notify = balance, wishes, phase, notify
-        self._auditor, self._rng = Auditor(system), np.random.default_rng([seed, world.rank])
+        self._auditor, self._rng = (
+            Auditor(system, self.roster, budget),
+            np.random.default_rng([seed, world.rank]),
+        )
         self._rocks = columns[self.layout.rock].astype(np.int32)
         self._cells_by_rock = world.sum(np.bincount(self._rocks, minlength=len(system.rocks)))
-        self._prepared = {source.name: np.zeros(len(system.rocks), bool) for source in sources}
-        self._serves = {
-            source.name: np.full(len(system.rocks), source is self.exact) for source in self.sources
-        }
-        self._behind = [self._teacher(self.sources[place + 1 :]) for place in range(len(sources))]
+        self._parts = np.array_split(
+            np.arange(len(self._rocks)), -(-world.max(np.array(len(self._rocks))) // _PART)
+        )
         self._learning = policy.Learning()
         self._plan: policy.Plan | None = None
         self._before, self._origins = np.empty_like(columns), np.arange(columns.shape[1])
-        self._audited, self._step, self._counted = np.zeros(self.layout.pe), 0, self.ledger.cell_steps.copy()
+        self._followed = columns
+        """The cells as far into the step as the error estimate's copy is."""
+        self._step, self._open_steps, self._counted = 0, 0, self.ledger.cell_steps.copy()
         self._close_ranges(columns, columns, is_saved=True)
 
     def react(
-        self, columns: np.ndarray, dt: float, step: int, is_saved: bool, observed: np.ndarray = NO_CELLS
-    ) -> None:
-        """React this rank's cells in place. If saved or observed, a cell's pH and pe are its water's own."""
-        self._before[:], self._step, self._counted = columns, step, self.ledger.cell_steps.copy()
+        self,
+        columns: np.ndarray,
+        dt: float,
+        step: int,
+        is_saved: bool,
+        observed: np.ndarray = NO_CELLS,
+        is_provisional: bool = False,
+    ) -> bool:
+        """React this rank's cells in place. If saved or observed, a cell's pH and pe are its water's own.
+
+        The audits of provisional steps wait for the next one that is not. False if one fails: then call
+        `go_back`, and repeat all those steps.
+        """
+        self._before[:], self._followed, self._step = columns, self._before, step
         batch = Batch(self._before, columns, dt, is_saved, self.budget)
-        self._take_up(self._plan or self._decide(step - 1), batch)
-        parts = -(-int(self.world.max(np.array(len(self._rocks)))) // _PART)
-        for cells in (
-            np.array_split(np.arange(len(self._rocks)), parts) if parts > 1 else [np.arange(len(self._rocks))]
-        ):
+        if not self._open_steps:
+            self._counted = self.ledger.cell_steps.copy()
+            self._take_up(self._plan or self._decide(batch, step - 1), batch)
+        self._open_steps += 1
+        for cells in self._parts:
             self._answer(0, batch, cells, observed)
-        self._close_step(batch)
+        if is_provisional:
+            return True
+        if is_vouched := self._audit_solvers(dt):
+            self._close_steps(batch)
+        return is_vouched
+
+    @property
+    def steps_per_audit(self) -> int:
+        """How many steps to take before one that is not provisional."""
+        return self._plan.steps if self._plan else 1
 
     @property
     def is_exact(self) -> bool:
@@ -101,14 +122,15 @@ class Engine:
         """Whether PHREEQC gave each cell its latest state."""
         return self.answered_by == len(self.sources) - 1
 
-    def abandon_step(self, undone: np.ndarray) -> None:
-        """A step has failed, and the cells are changed back by so much."""
-        self.estimate.shift(undone)
-        self.ledger.pending[:], self.ledger.cell_steps = 0, self._counted
+    def go_back(self, columns: np.ndarray) -> None:
+        """Forget the latest step and the provisional ones before it. The cells were these before them."""
+        self.estimate.shift(columns - self._followed)
+        self._auditor.forget()
+        self.ledger.pending[:], self.ledger.cell_steps, self._open_steps = 0, self._counted, 0
 
     def solve(self, states: np.ndarray, dt: float) -> Samples | None:
         """Solve states that all ranks hold and that are no cell's. None if any cannot be solved."""
-        teacher = self._behind[0] if self._behind else self._teacher(self.sources)
+        teacher = self.roster.behind[self.sources[0]]
         samples = Samples(self.layout, split(self.world, states, lambda own: teacher(own, dt).rows))
         return samples if np.isfinite(samples.after).all() else None
 
@@ -127,7 +149,7 @@ class Engine:
         record = {
             "cell steps": self.ledger.cell_steps,
             "differences": dict(zip(self.layout.fields, self.estimate.differences.tolist(), strict=False)),
-            "barred": {name: list(rocks.items()) for name, rocks in self.barred.items()},
+            "barred": {name: list(rocks.items()) for name, rocks in self.roster.barred.items()},
             "learning": list(self._learning),
         }
         shared: dict[str, Shared] = {"engine": json.dumps(record), "ranges": self.budget.state}
@@ -142,7 +164,7 @@ class Engine:
         record = json.loads(str(shared["engine"]))
         self.ledger.cell_steps |= record["cell steps"]
         self.estimate.restore(record.get("differences", {}), columns, cells)
-        self.barred |= {name: dict(rocks) for name, rocks in record.get("barred", {}).items()}
+        self.roster.barred |= {name: dict(rocks) for name, rocks in record.get("barred", {}).items()}
         self._learning = policy.Learning(*record.get("learning", ()))
         if np.shape(shared.get("ranges", ())) == self.budget.state.shape:
             self.budget.state = np.asarray(shared["ranges"])
@@ -152,96 +174,88 @@ class Engine:
 
     def _answer(self, place: int, batch: Batch, cells: np.ndarray, observed: np.ndarray) -> None:
         """Give the cells their new states, from the source at this place or those behind it."""
-        source, serves = self.sources[place], self._serves[self.sources[place].name]
+        source, serves = self.sources[place], self.roster.serves[self.sources[place]]
         if not (serves.any() and source.is_ready(batch.dt)):
             return self._answer(place + 1, batch, cells, observed)
-        if not self.world.max(np.array(len(cells))):
+        if not self.world.any(bool(len(cells))):
             return None
-        offered = cells if serves.all() else cells[serves[self._rocks[cells]]]
-        if len(observed) and not source.solves:
-            offered = offered[~np.isin(offered, observed, kind="table")]
+        offered, withheld = cells, NO_CELLS
+        if not serves.all() or (len(observed) and not source.solves):
+            is_offered = serves[self._rocks[cells]]
+            if len(observed) and not source.solves:
+                is_offered &= ~np.isin(cells, observed, kind="table")
+            offered, withheld = cells[is_offered], cells[~is_offered]
         self.answered_by[cells] = -1
         with self._phase(source.phase):
             request = source.submit(batch, offered)
             solve = partial(source.solve, dt=batch.dt)
             solved = np.empty(0) if request.work is None else deal(self.world, request.work, solve)
-        if source is self.exact:
-            return self._finish(batch, cells, self.exact.collect(batch, solved))
-        if request.cells is not None:
-            self._answer(place + 1, batch, request.cells, observed)
-        with self._phase(source.phase):
-            self._keep(place, batch, self._audited_proposal(place, batch, solved))
-            if source.is_inexact:
-                self.estimate.follow(batch, source.perturb)
-        return self._answer(place + 1, batch, cells[self.answered_by[cells] < 0], observed)
-
-    def _audited_proposal(self, place: int, batch: Batch, solved: np.ndarray) -> Proposal:
-        source = self.sources[place]
-        proposal = source.collect(batch, solved)
-        for _ in range(_AUDIT_ROUNDS if source.solves or source.is_inexact else 0):
-            cost = self.ledger.exact_seconds if source.solves else self.ledger.solver_seconds
-            chosen = self._draw(proposal, source.audits(len(proposal.cells), float(cost.max())))
-            audited = np.concatenate([proposal.cells[chosen], proposal.novel])
-            audits = self._behind[place](batch.before.T[audited], batch.dt)
-            if source.solves:
-                chosen = np.concatenate([chosen, np.searchsorted(proposal.cells, proposal.novel)])
-                proposal = self._without_barred(
-                    source, proposal, self._check(place, proposal.states.T[chosen], audits, batch.dt)
+            if request.cells is not None:
+                self._answer(place + 1, batch, np.concatenate([request.cells, withheld]), observed)
+            proposal = source.collect(batch, solved)
+            if source is self.exact:
+                self._check_exact(batch, proposal)
+            elif source.solves:
+                audited = self._draw(source, proposal, self.ledger.exact_seconds)
+                places = np.concatenate([audited, proposal.novel])
+                self._auditor.note(
+                    source, self._step, batch.before.T[proposal.cells[places]], proposal.states.T[places]
                 )
-            audits = Samples(self.layout, self.world.concatenate(audits.rows[~np.isnan(audits.after[:, 0])]))
-            if source.is_inexact:
-                self.budget.include(audits)
-            verdict = int(self.world.max(np.array(source.observe(batch, audits))))
-            self.audits, self.failed_audits = (
-                self.audits + len(audits),
-                self.failed_audits + (verdict == Verdict.FAILED),
+            elif source.is_inexact:
+                proposal = self._audit_inexact(source, batch, proposal, solved)
+                self.estimate.follow(batch, source.perturb)
+            self._keep(place, batch, proposal)
+        if source is not self.exact:
+            self._answer(place + 1, batch, cells[self.answered_by[cells] < 0], observed)
+        return None
+
+    def _audit_inexact(
+        self, source: Source, batch: Batch, proposal: Proposal, solved: np.ndarray
+    ) -> Proposal:
+        """The source sees the audits of all ranks, and may then propose otherwise."""
+        for _ in range(_AUDIT_ROUNDS):
+            cells = np.concatenate(
+                [
+                    proposal.cells[self._draw(source, proposal, self.ledger.solver_seconds)],
+                    proposal.unexplored,
+                ]
             )
+            own = self.roster.behind[source](batch.before.T[cells], batch.dt)
+            audits = Samples(self.layout, self.world.concatenate(own.rows[~np.isnan(own.after[:, 0])]))
+            self.budget.include(audits)
+            verdict = int(self.world.max(np.array(source.observe(batch, audits))))
+            self.audits += len(audits)
+            self.failed_audits += verdict == Verdict.FAILED
             if verdict != Verdict.STANDS:
                 proposal = source.collect(batch, solved)
             if verdict != Verdict.FAILED:
                 break
         return proposal
 
-    def _check(self, place: int, proposed: np.ndarray, audits: Samples, dt: float) -> bool:
-        """Hold a solver to its audits, and bar it from each rock in which it fails. True if it does."""
-        source = self.sources[place]
-        teachers = self._teacher([source]), self._behind[place]
-        differences, faults = self._auditor.compare(proposed, audits, dt, self.budget, teachers)
-        self._audited = np.maximum(self._audited, differences)
-        is_solved = ~np.isnan(audits.after[:, 0])
-        self.ledger.record(-1, audits.before[is_solved, self.layout.rock], audits.seconds[is_solved])
-        if not self.world.max(np.array(len(faults))):
-            return False
-        for text in self.world.texts(json.dumps(list(faults.items()))):
-            for rock, fault in json.loads(text):
-                self.failed_audits += rock not in self.barred[source.name]
-                self._bar(source, rock, f"in an audit of step {self._step}, {fault}")
-        return True
+    def _audit_solvers(self, dt: float) -> bool:
+        """Solve what has been noted for audit, and bar a solver from each rock in which it fails."""
+        if self.is_exact:
+            return True
+        audits, faults = self._auditor.settle(dt)
+        self.ledger.record(-1, audits.before[:, self.layout.rock], audits.seconds)
+        count, fault_count = self.world.sum(np.array([len(audits), len(faults)])).tolist()
+        self.audits, self.failed_audits = self.audits + count, self.failed_audits + fault_count
+        if fault_count:
+            by_name = {source.name: source for source in self.sources}
+            for text in self.world.texts(json.dumps(faults)):
+                for name, rock, fault in json.loads(text):
+                    self.roster.bar(by_name[name], rock, fault)
+        return not fault_count
 
-    def _without_barred(self, source: Source, proposal: Proposal, has_failed: bool) -> Proposal:
-        if not has_failed:
-            return proposal
-        kept = self._serves[source.name][self._rocks[proposal.cells]]
-        return Proposal(
-            proposal.cells[kept],
-            proposal.states[:, kept],
-            np.broadcast_to(proposal.seconds, kept.shape)[kept],
-        )
-
-    def _bar(self, source: Source, rock: int, reason: str) -> None:
-        if self.barred[source.name].setdefault(rock, reason) is reason:
-            zone = self.system.rocks[rock].number
-            self._notify(
-                f"PHREEQC takes over zone {zone} and those like it from the {source.name} solver: {reason}."
-            )
-        self._serves[source.name][rock] = False
-
-    def _draw(self, proposal: Proposal, count: int) -> np.ndarray:
-        """Places among the proposed cells, each as likely as its weight."""
+    def _draw(self, source: Source, proposal: Proposal, seconds: np.ndarray) -> np.ndarray:
+        """Places among the proposed cells to audit, each as likely as its weight."""
         if not len(proposal.cells):
             return NO_CELLS
-        shares = np.cumsum(np.broadcast_to(proposal.weights, proposal.cells.shape))
-        drawn = np.searchsorted(shares, shares[-1] * self._rng.random(count))
+        count = source.audits(len(proposal.cells), float(seconds.max()))
+        if proposal.weights is None:
+            return self._rng.choice(len(proposal.cells), min(count, len(proposal.cells)), replace=False)
+        shares = proposal.weights.cumsum()
+        drawn = shares.searchsorted(shares[-1] * self._rng.random(count))
         return np.unique(drawn) if count > 1 else drawn
 
     def _keep(self, place: int, batch: Batch, proposal: Proposal) -> None:
@@ -252,8 +266,8 @@ class Engine:
         if proposal.origins is not None and self.estimate.perturbed is not None:
             self._origins[cells] = proposal.origins
 
-    def _finish(self, batch: Batch, cells: np.ndarray, proposal: Proposal) -> None:
-        """Keep PHREEQC's states. A solve that fails for good, or loses mass, ends the run on all ranks."""
+    def _check_exact(self, batch: Batch, proposal: Proposal) -> None:
+        """A solve that fails for good, or loses mass, ends the run on all ranks."""
         leak = self._balance.fault_in_solves(
             batch.before.T[proposal.cells], proposal.states.T, proposal.cells, self._step
         )
@@ -269,30 +283,30 @@ class Engine:
             raise RunError(self._first(next(words, "")))
         if any_leak:
             raise RunError(f"{self._first(leak)}. {failures.REMEDY}")
-        self._keep(len(self.sources) - 1, batch, proposal)
 
-    def _close_step(self, batch: Batch) -> None:
-        self.ledger.close_step(self.world.sum(self.ledger.pending))
-        if self.is_exact:
-            return
-        solve, most = (
-            partial(self._behind[0], dt=batch.dt),
-            int(_CHECK_SECONDS / self.ledger.solver_seconds.max()) + 1,
-        )
-        distances = self.estimate.react(batch, self._origins, solve, most)
-        distances, audited = self._close_ranges(
-            batch.before, batch.after, batch.is_saved, distances, self._audited
-        )
-        self.estimate.close_step(distances, audited, batch.is_saved)
-        if self.estimate.perturbed is not None:
-            self._origins = np.arange(len(self._rocks))
-            self.budget.tighten(self.estimate.outlook(self._step))
-        self._plan = self._decide(self._step)
-        if self._plan.fit:
+    def _close_steps(self, batch: Batch) -> None:
+        self.ledger.close(self.world.sum(self.ledger.pending), self._open_steps)
+        if not self.is_exact:
+            self._estimate_error(batch)
+            self._plan = self._decide(batch, self._step)
+        self._open_steps = 0
+        if self._plan and self._plan.fit:
             samples = self.solved_samples(batch.after)
             with self._phase("training"):
                 for source in self.sources:
                     source.learn(batch, samples, partial(split, self.world))
+
+    def _estimate_error(self, batch: Batch) -> None:
+        solve = partial(self.roster.behind[self.sources[0]], dt=batch.dt)
+        most = int(_CHECK_SECONDS / self.ledger.solver_seconds.max()) + 1
+        with self._phase("inference") if self.estimate.perturbed is not None else nullcontext():
+            own = self.estimate.react(batch, self._origins, solve, most), self._auditor.differences
+        distances, audited = self._close_ranges(batch.before, batch.after, batch.is_saved, *own)
+        self.estimate.close_step(distances, audited, batch.is_saved)
+        self._followed = batch.after
+        if self.estimate.perturbed is not None:
+            self._origins = np.arange(len(self._rocks))
+            self.budget.tighten(self.estimate.outlook(self._step))
 
     def _close_ranges(
         self, before: np.ndarray, after: np.ndarray, is_saved: bool, *more: np.ndarray
@@ -302,14 +316,17 @@ class Engine:
         largest = self.world.max(own)
         amounts = slice(self.layout.amounts)
         self.budget.close_step(
-            np.array([-largest[0, amounts], largest[1, amounts]]), largest[2, self.layout.solid], is_saved
+            np.array([-largest[0, amounts], largest[1, amounts]]),
+            largest[2, self.layout.solid] * max(self._open_steps, 1),
+            is_saved,
         )
         return largest[3:]
 
-    def _decide(self, step: int) -> policy.Plan:
+    def _decide(self, batch: Batch, step: int) -> policy.Plan:
         ledger, prices = self.ledger, (source.training_seconds(self.world.size) for source in self.sources)
         costs = policy.Costs(
             step=step,
+            steps_taken=max(self._open_steps, 1),
             steps_left=self.budget.steps - step,
             cells=self._cells_by_rock,
             exact_seconds=ledger.exact_seconds,
@@ -317,39 +334,33 @@ class Engine:
             solved=ledger.solved,
             reused=ledger.cells("reused"),
             predicted=ledger.cells("network"),
+            has_networks=any(source.is_inexact and source.is_ready(batch.dt) for source in self.sources),
             fit_seconds=next((price for price in prices if price is not None), None),
         )
         plan, self._learning = policy.plan(
             self._wishes, costs, self.estimate.outlook(step).max(), self._learning
         )
         if self.world.size > 1:  # Ranks on other processors may round otherwise, so the first one decides.
-            flags = self.world.stack(np.r_[plan.reused, plan.fit, plan.network, plan.compiled])[0]
-            network, compiled = np.split(flags[2:], 2)
-            plan = policy.Plan(bool(flags[0]), network, compiled, bool(flags[1]))
+            flags = self.world.stack(np.r_[plan.reused, plan.fit, plan.steps, plan.network, plan.compiled])[0]
+            network, compiled = np.split(flags[3:] > 0, 2)
+            plan = policy.Plan(bool(flags[0]), network, compiled, bool(flags[1]), int(flags[2]))
         return plan
 
     def _take_up(self, plan: policy.Plan, batch: Batch) -> None:
         """Let each source serve the rocks of the plan, once it is ready for them and has passed its trial."""
-        for place, source in enumerate(self.sources[:-1]):
-            serves, prepared = self._serves[source.name], self._prepared[source.name]
-            serves[:] = getattr(plan, source.name, True)
-            serves[list(self.barred[source.name])] = False
-            for rock in np.flatnonzero(serves & ~prepared).tolist():
-                prepared[rock] = True
+        for source in self.sources[:-1]:
+            for rock in self.roster.assign(source, getattr(plan, source.name, True)):
                 if reason := self._first(source.prepare(rock)):
-                    self._bar(source, rock, reason)
+                    self.roster.bar(source, rock, reason)
                 elif source.solves:
                     states = self._auditor.trial_states(rock)[self.world.rank :: self.world.size]
-                    proposed = self._teacher([source])(states, batch.dt).after
-                    self._check(place, proposed, self._behind[place](states, batch.dt), batch.dt)
+                    self._auditor.note(source, 0, states, self.roster.alone[source](states, batch.dt).after)
+                    self._audit_solvers(batch.dt)
         if self.estimate.perturbed is not None and not plan.network.any():
             self.estimate.stop_following()
             self._notify(
                 f"From step {self._step} the solvers take over from the networks, for cost or accuracy."
             )
-
-    def _teacher(self, sources: Sequence[Source]) -> Teacher:
-        return Teacher(self.layout, sources, lambda source: self._serves[source.name], self._phase)
 
     def _first(self, text: str) -> str:
         return next(filter(None, self.world.texts(text)), "")

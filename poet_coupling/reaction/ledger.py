@@ -17,9 +17,9 @@ class Ledger:
         self._names = [source.name for source in sources]
         self._solves = np.array([source.solves for source in sources])
         self.pending = np.zeros((2, len(sources) + 1, rocks))
-        """This rank's cells and seconds in the step under way. The last row holds PHREEQC's audits."""
+        """This rank's cells and seconds in the steps under way. The last row holds PHREEQC's audits."""
         self.latest = np.zeros((len(sources), rocks))
-        """The cells of the latest step."""
+        """The cells of a step, lately."""
         self.cell_steps = dict.fromkeys(self._names, 0)
         self.saved_seconds = dict.fromkeys(self._names, 0.0)
         """Modelled, against what the sources behind each would have cost."""
@@ -37,8 +37,8 @@ class Ledger:
             for sums, weights in zip(self.pending[:, row], (1.0, seconds), strict=True):
                 sums += np.bincount(rocks.astype(int), np.broadcast_to(weights, rocks.shape), len(sums))
 
-    def close_step(self, totals: np.ndarray) -> None:
-        """Take in the sum of all ranks' `pending`."""
+    def close(self, totals: np.ndarray, steps: int) -> None:
+        """Take in the sum of all ranks' `pending`, which is of so many steps."""
         self.pending[:] = 0
         self.latest, seconds = totals[:, :-1]
         self._exact = _MEMORY * self._exact + totals[:, -1] + totals[:, -2]
@@ -53,9 +53,10 @@ class Ledger:
             )
         for name, cells in zip(self._names, self.latest.sum(axis=1).tolist(), strict=True):
             self.cell_steps[name] += int(cells)
+        self.latest = self.latest / steps
 
     def cells(self, name: str) -> int:
-        """In the latest step."""
+        """In a step, lately."""
         return int(self.latest[self._names.index(name)].sum()) if name in self._names else 0
 
     @property

@@ -12,6 +12,10 @@ NETWORK_SECONDS = 1.2e-6
 _TABLES_SECONDS = 0.25  # To ask PHREEQC for a rock's tables, assemble its programs and compare the two.
 _REUSE_SECONDS, _REUSE_STEP_SECONDS = 8e-8, 1.5e-4  # For a cell, and for a step.
 _REUSE_RETRY = 16  # Steps after which reuse that did not pay is tried again.
+_PROVISIONAL_CELL_STEPS, _PROVISIONAL_STEPS = (
+    20_000,
+    32,
+)  # A call of PHREEQC costs three solves, so audits wait.
 _PERTURBED_SECONDS = 3e-7  # For every cell, while a network is in use: the error estimate's transport.
 _RISKED_SHARE = 0.08  # Of the run's cost without networks: what learning may lose if no fit ever helps.
 _FITS_AHEAD = 2  # A fit must be able to save so many times its cost in the steps that are left.
@@ -35,6 +39,8 @@ class Costs(NamedTuple):
     """Of all ranks together. Arrays are by rock, and counts are those of the latest step."""
 
     step: int
+    steps_taken: int
+    """Since the last plan."""
     steps_left: int
     cells: np.ndarray
     exact_seconds: np.ndarray
@@ -45,6 +51,7 @@ class Costs(NamedTuple):
     """The cells that a solver answered."""
     reused: int
     predicted: int
+    has_networks: bool
     fit_seconds: float | None
     """None if nothing may be learned."""
 
@@ -67,6 +74,8 @@ class Plan(NamedTuple):
     network: np.ndarray
     compiled: np.ndarray
     fit: bool
+    steps: int
+    """Until the next plan, and the audit of the solvers. It is 1 wherever networks are in play."""
 
 
 def plan(wishes: Wishes, costs: Costs, error: float, learning: Learning) -> tuple[Plan, Learning]:
@@ -75,14 +84,18 @@ def plan(wishes: Wishes, costs: Costs, error: float, learning: Learning) -> tupl
     compiled = wishes.compiled | (costs.cells * (costs.step + left) * costs.exact_seconds > _TABLES_SECONDS)
     solving = costs.solver_seconds @ costs.cells / cells
     each = min(solving, NETWORK_SECONDS if costs.predicted else np.inf)
-    repeats = costs.reused if costs.step % _REUSE_RETRY else cells / 2
+    repeats = (
+        costs.reused if costs.step % (_REUSE_RETRY * costs.steps_taken) >= costs.steps_taken else cells / 2
+    )
     reused = bool(repeats * each > _REUSE_STEP_SECONDS + _REUSE_SECONDS * cells)
 
     rival = costs.exact_seconds if wishes.networks else costs.solver_seconds
     gains = np.maximum(rival - NETWORK_SECONDS, 0.0)
     network = (gains > 0) & (error < _MOST_ERROR)
+    steps = int(min(max(_PROVISIONAL_CELL_STEPS // cells, 1), _PROVISIONAL_STEPS, max(costs.step, 1)))
+    steps = 1 if costs.has_networks and network.any() else steps
     if costs.fit_seconds is None or not network.any():
-        return Plan(reused, network, compiled, False), learning
+        return Plan(reused, network, compiled, False, steps), learning
     declined = float(costs.solved @ gains)
     served = (
         costs.predicted * (gains @ costs.cells) / cells - bool(costs.predicted) * _PERTURBED_SECONDS * cells
@@ -90,13 +103,19 @@ def plan(wishes: Wishes, costs: Costs, error: float, learning: Learning) -> tupl
     patience = learning.patience
     if learning.declined_before:
         patience = 2 * patience if declined > 0.6 * learning.declined_before else max(1.0, patience / 2)
-    learning = Learning(learning.spent, learning.saved + served, learning.forgone + declined, 0.0, patience)
+    learning = Learning(
+        learning.spent,
+        learning.saved + served,
+        learning.forgone + declined * costs.steps_taken,
+        0.0,
+        patience,
+    )
     price, without = costs.fit_seconds, (declined + served) * (costs.step + left)
     is_affordable = wishes.training or learning.spent + price <= _RISKED_SHARE * without + learning.saved / 2
     price = min(price / 2, without / _TRAINING_FITS) if wishes.training else price
     is_due = learning.forgone + declined * min(left, _HORIZON) >= price * patience
     if is_affordable and is_due and (wishes.training or declined * left >= _FITS_AHEAD * price):
-        return Plan(reused, network, compiled, True), learning._replace(
+        return Plan(reused, network, compiled, True, 1), learning._replace(
             spent=learning.spent + costs.fit_seconds, forgone=0.0, declined_before=declined
         )
-    return Plan(reused, network, compiled, False), learning
+    return Plan(reused, network, compiled, False, 1 if is_affordable else steps), learning

@@ -44,10 +44,12 @@ class Proposal(NamedTuple):
     states: np.ndarray
     seconds: np.ndarray | float = 0.0
     """What each cost, modelled from counts of work."""
-    weights: np.ndarray | float = 1.0
+    weights: np.ndarray | None = None
     """How much each deserves an audit."""
     novel: np.ndarray = NO_CELLS
-    """Cells that must be audited, proposed or not."""
+    """Places among a solver's cells that must be audited."""
+    unexplored: np.ndarray = NO_CELLS
+    """Cells that an inexact source needs solved before it can stand behind their like."""
     origins: np.ndarray | None = None
     """The cell whose reaction each repeats, if it is not its own."""
 
@@ -100,7 +102,7 @@ class Source:
         return 0
 
     def observe(self, batch: Batch, audits: Samples) -> Verdict:
-        """Take in the audits of all ranks."""
+        """An inexact source takes in the audits of all ranks."""
         return Verdict.STANDS
 
     def perturb(self, batch: Batch, perturbed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

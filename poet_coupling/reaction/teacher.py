@@ -1,6 +1,6 @@
 """Answers for states that need not be any cell's: to audit a source, or to teach it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -17,7 +17,7 @@ class Teacher:
         self,
         layout: Layout,
         sources: Sequence[Source],
-        serves: Callable[[Source], np.ndarray],
+        serves: Mapping[Source, np.ndarray],
         phase: Callable[[str], AbstractContextManager[None]],
     ) -> None:
         self._layout, self._serves, self._phase = layout, serves, phase
@@ -35,7 +35,7 @@ class Teacher:
         results = np.full((len(states), states.shape[1] + 1), np.nan)
         left = np.flatnonzero(~np.isnan(states[:, 0]))
         for source in self._sources:
-            if len(asked := left[self._serves(source)[states[left, self._layout.rock].astype(int)]]):
+            if len(asked := left[self._serves[source][states[left, self._layout.rock].astype(int)]]):
                 with self._phase(source.phase):
                     results[asked] = source.solve(states[asked], dt)
                 left = left[np.isnan(results[left, 0])]

@@ -53,6 +53,10 @@ class CheckpointTrigger:
         for number, handler in self._replaced.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
+    def steps_to_next(self, step: int) -> int | None:
+        """From this step to the next whose checkpoint was asked for by number."""
+        return self._every_steps and self._every_steps - step % self._every_steps
+
     def poll(self, step: int) -> Verdict:
         """What to do now that `step` is complete. Call it on every rank; all get the same answer."""
         asked = self._caught.pop(SAVE, None) is not None or time.monotonic() >= self._due

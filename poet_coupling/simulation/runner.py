@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from poet_coupling.case import Case
 from poet_coupling.errors import RunError
 from poet_coupling.parallel import World
-from poet_coupling.parallel.launch import abort_unless_shared
 from poet_coupling.reaction.assembly import Choice, negligible_amounts, network_of
 from poet_coupling.reaction.policy import Wishes
 from poet_coupling.reports import Accounts, Progress
@@ -176,10 +175,12 @@ class _Run:
             if resumed_from is None:
                 writer.observe(0, simulation.columns[:-1])
             while simulation.step < steps:
-                self._advance()
+                first = simulation.step + 1
+                passed = self._advance(self.trigger.steps_to_next(simulation.step) or steps)
                 with self.accounts.phase("output"):
                     self._save(writer)
-                    writer.observe(simulation.step, simulation.columns[:-1])
+                    for step, columns in enumerate(passed, first):
+                        writer.observe(step, columns[:-1])
                     verdict = self.trigger.poll(simulation.step)
                     if verdict.write or simulation.step == steps:
                         restart.save(simulation, path, self.fingerprint)
@@ -211,11 +212,10 @@ class _Run:
                     with h5py.File(scratch, "r+") as file:
                         stamp(file, self.simulation.case, self.fingerprint)
 
-    def _advance(self) -> None:
+    def _advance(self, most: int) -> list[np.ndarray]:
         try:
-            self.simulation.advance()
+            return self.simulation.advance(most)
         except RunError as error:
-            abort_unless_shared(error)
             try:
                 restart.save(self.simulation, self.folder.path, self.fingerprint)
             except RunError as unsaved:

@@ -6,6 +6,7 @@ from poet_coupling.case import Case
 from poet_coupling.chemistry import ChemicalSystem
 from poet_coupling.errors import RunError
 from poet_coupling.parallel import World
+from poet_coupling.parallel.launch import abort_unless_shared
 from poet_coupling.reaction.assembly import Choice, assemble, initial_columns
 from poet_coupling.reaction.balance import MassBalance
 from poet_coupling.reaction.failures import REMEDY
@@ -32,6 +33,7 @@ class Simulation:
         self._last_good = np.empty_like(self.columns)
         self._last_inventory: np.ndarray | None = None
         self._volume = float(world.sum(self.transport.pore_volumes.sum()))
+        self._single_until = 0  # Steps that have failed together are repeated one by one.
         self._saved_steps = set(case.time.saved_steps)
         owned = case.grid.owned(world)
         self._observed = np.array([cell - owned.start for _, cell in case.observations if cell in owned], int)
@@ -40,17 +42,30 @@ class Simulation:
     def is_saved_step(self) -> bool:
         return self.step in self._saved_steps
 
-    def advance(self) -> None:
-        """One time step. If it fails, the cells are left as they were before it."""
-        step, inflow = self.step, self.transport.net_inflow.copy()
-        with self._phase("transport"):
-            self._last_good[:] = self.columns
+    def advance(self, most: int = 1) -> list[np.ndarray]:
+        """Take at most so many steps, and none past a saved one. Returns the cells after each.
+
+        If a step fails, the cells are left as they were before it.
+        """
+        count = 1 if self.step < self._single_until else min(most, self.engine.steps_per_audit)
+        steps = range(self.step + 1, self.step + count + 1)
+        last = next((step for step in steps if step in self._saved_steps), steps[-1])
+        start = self.step, self.transport.net_inflow, self.exact_steps, self._last_inventory
+        self._last_good[:] = self.columns
+        passed: list[np.ndarray] = []
         try:
-            self._move_and_react()
-        except RunError:
-            self.engine.abandon_step(self._last_good - self.columns)
-            self.columns[:], self.step, self.transport.net_inflow = self._last_good, step, inflow
-            raise
+            while self._move_and_react(is_provisional=self.step + 1 < last):
+                if self.step == last:
+                    return [*passed, self.columns]
+                passed.append(self.columns.copy())
+        except RunError as error:
+            abort_unless_shared(error)
+            if last == steps[0]:
+                self._go_back(*start)
+                raise
+        self._go_back(*start)
+        self._single_until = last
+        return self.advance()
 
     def inventory(self) -> np.ndarray:
         """The moles of each element in the whole grid, solids included."""
@@ -62,15 +77,25 @@ class Simulation:
         errors = abs(final - initial - inflow) / np.maximum(self.largest_inventory, abs(final)).clip(1e-20)
         return float(np.delete(errors, self.layout.solutes.index("Charge")).max())
 
-    def _move_and_react(self) -> None:
-        """Transport moves the solutes, then every cell reacts for the same time."""
+    def _go_back(
+        self, step: int, inflow: np.ndarray, exact_steps: np.ndarray, inventory: np.ndarray | None
+    ) -> None:
+        self.engine.go_back(self._last_good)
+        self.columns[:], self.step, self.transport.net_inflow = self._last_good, step, inflow
+        self.exact_steps, self._last_inventory = exact_steps, inventory
+
+    def _move_and_react(self, is_provisional: bool) -> bool:
+        """Transport moves the solutes, then every cell reacts for the same time. False if an audit fails."""
         before = self.inventory() if self._last_inventory is None else self._last_inventory
         with self._phase("transport"):
             inflow = self._transport()
         self.step += 1
-        self.engine.react(self.columns, self.case.time.step, self.step, self.is_saved_step, self._observed)
+        dt, is_saved = self.case.time.step, self.is_saved_step
+        if not self.engine.react(self.columns, dt, self.step, is_saved, self._observed, is_provisional):
+            return False
         self._check_balance(before, inflow)
-        self.exact_steps += self.engine.were_exact
+        self.exact_steps = self.exact_steps + self.engine.were_exact
+        return True
 
     def _own_inventory(self, columns: np.ndarray) -> np.ndarray:
         return self.layout.inventory(columns[: self.layout.amounts] @ self.transport.pore_volumes)

@@ -54,7 +54,8 @@ def _acceleration(simulation: Simulation) -> dict[str, Any]:
         "refused_by": {},
         "saved_s": {name: saved for name, saved in engine.ledger.saved_seconds.items() if saved},
         "left_to_phreeqc": {
-            str(rocks[rock].number): reason for rock, reason in engine.barred.get("compiled", {}).items()
+            str(rocks[rock].number): reason
+            for rock, reason in engine.roster.barred.get("compiled", {}).items()
         },
     }
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from poet_coupling.chemistry import ChemicalSystem
-from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Request, Source, Verdict
-from surrogates.samples import Samples
+from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Request, Source
 
 if TYPE_CHECKING:
     from surrogates.speciation import Solver
@@ -80,10 +79,6 @@ class Compiled(Source):
     def audits(self, cells: int, seconds: float) -> int:
         return 1 + int(_AUDITED_SHARE * cells)
 
-    def observe(self, batch: Batch, audits: Samples) -> Verdict:
-        self._audited.update(map(bytes, self._assemblages(audits.after.T)))
-        return Verdict.STANDS
-
     def _first_of_new_assemblages(self, batch: Batch, cells: np.ndarray, states: np.ndarray) -> np.ndarray:
         was_there = batch.before[self._minerals[:, np.newaxis], cells] > 0
         changed = np.flatnonzero(((states[self._minerals] > 0) != was_there).any(axis=0))
@@ -92,8 +87,8 @@ class Compiled(Source):
         assemblages = self._assemblages(states[:, changed])
         firsts = np.unique(assemblages.view(f"V{assemblages[0].nbytes}"), return_index=True)[1]
         new = [first for first in firsts if bytes(assemblages[first]) not in self._audited]
-        self._audited.update(bytes(assemblages[first]) for first in new)  # PHREEQC's own may lack a trace.
-        return cells[changed[new]]
+        self._audited.update(bytes(assemblages[first]) for first in new)
+        return changed[new]
 
     def _assemblages(self, states: np.ndarray) -> np.ndarray:
         """A row for each cell: its rock, and which minerals it holds."""

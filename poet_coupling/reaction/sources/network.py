@@ -102,7 +102,11 @@ class Network(Source):
         new = new[np.argsort(-boxes.counts[new], kind="stable")[:_NEW_BOXES]]
         weights = boxes.counts[boxes.box[accepted]] ** -0.5
         return Proposal(
-            self._cells[accepted], states, NETWORK_SECONDS, weights, self._cells[boxes.delegates[new]]
+            self._cells[accepted],
+            states,
+            NETWORK_SECONDS,
+            weights,
+            unexplored=self._cells[boxes.delegates[new]],
         )
 
     def audits(self, cells: int, seconds: float) -> int:

@@ -1,0 +1,51 @@
+"""Which source may serve which rock."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from poet_coupling.chemistry import ChemicalSystem
+from poet_coupling.reaction.source import Source
+from poet_coupling.reaction.teacher import Teacher
+
+
+class Roster:
+    """The same on all ranks. The last source is PHREEQC, which serves every rock."""
+
+    def __init__(
+        self,
+        system: ChemicalSystem,
+        sources: Sequence[Source],
+        phase: Callable[[str], AbstractContextManager[None]],
+        notify: Callable[[str], None],
+    ) -> None:
+        self._rocks, self._notify = system.rocks, notify
+        self.serves = {source: np.full(len(system.rocks), source is sources[-1]) for source in sources}
+        self.barred: dict[str, dict[int, str]] = {source.name: {} for source in sources}
+        """For each source, the rocks that it may not serve, and why."""
+        self.alone = {source: Teacher(system.layout, [source], self.serves, phase) for source in sources}
+        self.behind = {
+            source: Teacher(system.layout, sources[place + 1 :], self.serves, phase)
+            for place, source in enumerate(sources)
+        }
+        self._prepared = {source: np.zeros(len(system.rocks), bool) for source in sources}
+
+    def assign(self, source: Source, wanted: np.ndarray | bool) -> list[int]:
+        """Let a source serve these rocks, unless it is barred. Returns those that are new to it."""
+        serves, prepared = self.serves[source], self._prepared[source]
+        serves[:] = wanted
+        for rock in self.barred[source.name]:
+            serves[rock] = False
+        new = np.flatnonzero(serves & ~prepared)
+        prepared[new] = True
+        return new.tolist()
+
+    def bar(self, source: Source, rock: int, reason: str) -> None:
+        self.serves[source][rock] = False
+        if rock not in self.barred[source.name]:
+            self.barred[source.name][rock] = reason
+            zone = self._rocks[rock].number
+            self._notify(
+                f"PHREEQC solves zone {zone} and its like, in place of the {source.name} solver: {reason}."
+            )
