@@ -44,6 +44,9 @@ def run(
     from poet_coupling.simulation.free_memory import refuse_small_address_space
 
     refuse_small_address_space()
+    from poet_coupling.chemistry import interpreter
+
+    interpreter.start_ahead()
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import join_job
     from poet_coupling.reports.closing import closing_lines

@@ -173,7 +173,7 @@ class Engine:
             source.restore(shared)
 
     def _answer(self, place: int, batch: Batch, cells: np.ndarray, observed: np.ndarray) -> None:
-        """Give the cells their new states, from the source at this place or those behind it."""
+        """Give the cells, which ascend, their new states from the source at this place or those behind it."""
         source, serves = self.sources[place], self.roster.serves[self.sources[place]]
         if not (serves.any() and source.is_ready(batch.dt)):
             return self._answer(place + 1, batch, cells, observed)
@@ -191,7 +191,7 @@ class Engine:
             solve = partial(source.solve, dt=batch.dt)
             solved = np.empty(0) if request.work is None else deal(self.world, request.work, solve)
             if request.cells is not None:
-                self._answer(place + 1, batch, np.concatenate([request.cells, withheld]), observed)
+                self._answer(place + 1, batch, np.sort(np.concatenate([request.cells, withheld])), observed)
             proposal = source.collect(batch, solved)
             if source is self.exact:
                 self._check_exact(batch, proposal)

@@ -40,7 +40,7 @@ class Request(NamedTuple):
 
 class Proposal(NamedTuple):
     cells: np.ndarray
-    """Those that the source stands behind."""
+    """Those that the source stands behind, in the order in which it was given them."""
     states: np.ndarray
     seconds: np.ndarray | float = 0.0
     """What each cost, modelled from counts of work."""

@@ -21,7 +21,7 @@ class Progress:
     The time left goes by the latest steps, and never by the first, which loads or compiles the kernels.
     """
 
-    def __init__(self, steps: int, first_step: int = 0, enabled: bool = True) -> None:
+    def __init__(self, steps: int, *, enabled: bool = True) -> None:
         self._steps, self._enabled = steps, enabled
         self._terminal = sys.stderr.isatty()
         self._started = time.monotonic()

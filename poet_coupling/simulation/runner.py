@@ -168,7 +168,7 @@ class _Run:
         writer = ResultsWriter(
             path, case, simulation.layout.fields, world, resumed_from, asdict(self.settings), self.fingerprint
         )
-        with writer, Progress(steps, simulation.step, enabled=world.rank == 0) as progress:
+        with writer, Progress(steps, enabled=world.rank == 0) as progress:
             self.folder.discard(SUMMARY, REGIONS)
             if simulation.step not in saved_steps or resumed_from is None:
                 self._save(writer)

@@ -72,7 +72,7 @@ class _Tabulation:
         self.survey = survey = Survey(self.session, zone, elements, sites, [CHLORIDE] * is_pitzer)
         self.range = kelvin or (survey.kelvin, survey.kelvin)
         probe = Probe(self.session, elements, zone.solution.number("temp"))
-        self.water_mass = probe.value('GFW("H2O")') / 1000
+        self.water_mass = survey.water_mass
         self.parameters = Parameters(survey, self.definitions)
         self.basis = basis = Basis(
             survey, self.definitions, solutes, list(sites), probe.formula, self.parameters.balances_electrons
