@@ -31,6 +31,8 @@ def read_rows(path: Path, grid: Grid) -> Iterator[np.ndarray]:
     if not {"nrows", "xll"} <= header.keys() and not {"north", "rows"} <= header.keys():
         yield from (row for _, row in _checked_rows(path, grid))
         return
+    if sum(count > 1 for count in grid.cells[1:]) > 1:
+        raise ValueError("it is a raster, which has no layers. Save the values as .npy or .csv")
     rows = list(_checked_rows(path, grid))
     for line, row in rows:
         if (row == header.get("nodata_value", header.get("null", np.nan))).any():

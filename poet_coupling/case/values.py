@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, Strict, WrapValidat
 
 from poet_coupling.case.quantities import in_unit
 
-_ARRAY_SUFFIXES = (".csv", ".tsv", ".txt", ".npy")
+_ARRAY_SUFFIXES = (".csv", ".tsv", ".txt", ".asc", ".npy")
 
 
 class Limits(NamedTuple):

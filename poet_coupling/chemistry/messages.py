@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from poet_coupling.chemistry.keywords import KEYWORDS
 from poet_coupling.chemistry.numerals import NUMBER
-from poet_coupling.chemistry.script import Block, Statement, spread_columns
+from poet_coupling.chemistry.screening import entries
+from poet_coupling.chemistry.script import Block, Place, Statement, spread_columns
 
 _MOST_ERRORS = 6
 _LEFT_OUT = "so PHREEQC would leave it out. Correct the name, take it out, or name another database"
@@ -50,8 +51,29 @@ def located(errors: str, script: Sequence[Block]) -> str:
     for error in dict.fromkeys(" ".join(error.split()) for error in errors.splitlines() if error.strip()):
         error = error.removeprefix("ERROR: ")
         place = places.get(error.lower()) or places.get(re.split(", | for ", error.lower())[-1].rstrip("."))
+        place = place or next(_places_meant(error, script), None)
         told.append(f"  {f'{place}: ' if place else ''}{error[:200]}")
     return "\n".join(told[:_MOST_ERRORS])
+
+
+def _places_meant(error: str, script: Sequence[Block]) -> Iterator[Place]:
+    """The lines that fit an error which names one word of a line, or none."""
+    unread = re.match(r"Concentration data error for (\S+)", error)
+    unknown = re.match(r"(?:Expected a mineral name,|.* database(?:,| for)|Element) (\S+?)[.,]?( |$)", error)
+    for block in script:
+        for statement, keyword, (name, *values) in entries(block):
+            if unread:
+                fits = name.lower() == unread[1] and not NUMBER.match([*values, "0"][0])
+            elif unknown:
+                fits = bool(re.search(rf"(?<![a-z.]){re.escape(unknown[1])}(?![a-z])", statement.text))
+            else:
+                fits = (
+                    keyword == "EQUILIBRIUM_PHASES"
+                    and error.startswith("Unexpected data at end of equilibrium-phase")
+                    and bool(re.match(rf"\S+ {NUMBER.pattern} [^dDpP]", " ".join(values)))
+                )
+            if fits:
+                yield statement.place
 
 
 def refuse_substitutes(warning: str, script: Sequence[Block]) -> None:

@@ -54,7 +54,9 @@ class Module:
         self.tell(session.script_text)
         self._phreeqc.SetOutputStringOn(False)
         self._phreeqc.SetDumpStringOn(True)
-        self.solutes: tuple[str, ...] = ("H", "O", "Charge", *self._phreeqc.GetComponents())
+        # A phase that fixes pe makes PHREEQC list the electron too.
+        elements = (name for name in self._phreeqc.GetComponents() if name not in ("e", "E"))
+        self.solutes: tuple[str, ...] = ("H", "O", "Charge", *elements)
         outputs = {b.numbers.start for b in session.script_blocks if b.keyword == "SELECTED_OUTPUT"}
         self.tell(
             "".join(f"COPY cell {number} {kept}\n" for number, kept in self._kept.items())

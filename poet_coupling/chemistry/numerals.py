@@ -27,7 +27,7 @@ _PLAIN = re.compile(rf"(?:[ \t]*+(?:{_PLAIN_WORD})(?![^ \t]))*+[ \t]*")
 _FORTRAN_EXPONENT = re.compile(r"(?<![\w.$])(\d+\.?\d*|\.\d+)[dD](?=[-+]?\d)")
 _ISOTOPE = re.compile(r"\d+[A-Z][a-z]?(\([-+]?\d+\))?")
 _OPTION_OF_SPECIES = re.compile(r"-[a-z]{2}|-[a-z]_|log_?k|delta_?h|a_e|analytic|(vm|dw|gamma)\b")
-_SPACED = re.compile(r"(?<!\S)[-+]?(\d{1,3} 0\d\d(?!\d)|[\d.]+ +([eEdD][-+]|[eE])\d+(?!\S))")
+_SPACED = re.compile(r"(?<!\S)[-+]?(\d{1,3} 0\d\d(?!\d)|[\d.]+ +([eEdD] *[-+]|[eE] *)\d+(?!\S))")
 _SPACED_THOUSANDS = re.compile(r"\s*\S+\s+[-+]?\d{1,3} \d{3}(?!\d)")
 _BASIC_TEXT = re.compile(r"""("[^"]*"?|'[^']*'?|\bREM\b.*)""", re.IGNORECASE)
 _BASIC_LIST = re.compile(r"\b(DATA|PRINT|PUNCH|ON)\b", re.IGNORECASE)
@@ -37,6 +37,8 @@ _PROGRAMS = ("RATES", "CALCULATE_VALUES", "USER_PUNCH", "USER_PRINT", "USER_GRAP
 _WITHOUT_VALUES = (*WITHOUT_LINES, "TITLE", "PRINT", "SELECTED_OUTPUT")
 _WITH_COUNTS = ("TRANSPORT", "ADVECTION", "KNOBS", "KINETICS", "REACTION", "REACTION_TEMPERATURE",
                 "REACTION_PRESSURE")  # fmt: skip
+_WITH_ONE_VALUE = ("SOLUTION", "EXCHANGE", "KINETICS", "GAS_PHASE", "TRANSPORT", "ADVECTION", "RUN_CELLS")
+_ONE_TO_A_LINE = ("SOLUTION", "SOLUTION_SPREAD", "EXCHANGE", "GAS_PHASE")
 _WITH_NAMES_FIRST = ("PHASES", "KINETICS", "EQUILIBRIUM_PHASES", "GAS_PHASE", "NAMED_EXPRESSIONS")
 
 # Options, of whichever keyword, by what follows them.
@@ -45,6 +47,20 @@ _REPEATS = ("lengths", "length", "dispersivities", "dispersivity", "disp", "poro
 _RANGES = ("cells", "print_cells", "print", "punch_cells", "punch", "selected_cells", "same_model", "output")
 
 _AMOUNT_UNIT = r"[mu]?(mol|moles|g|eq)(/(l|kgw|kgs))?|pp[tmb]|\W?C|atm"
+# PHREEQC skips any word after these values, but for a time, of whose unit it reads the first letter.
+_OTHER_UNITS = {
+    "m0": ("moles", r"([munp]|milli|micro)mol.*|[mk]?g(rams?)?"),
+    "temperature": ("°C", r"(\W|deg)?[fk]|kelvin|fahrenheit"),
+    "pressure": ("atm", r"[mk]?bars?|[hkmg]?pa|psi.?|torr"),
+    "water": ("kg", r"m?g|grams?|ml"),
+    "volume": ("litres", r"ml|c?m\^?[3³]"),
+    "diffusion_coefficient": ("m2/s", r"[cm]m.+|ft.+|m\^?[2²]/[^s].*"),
+    "diffc": ("m2/s", r"[cm]m.+|ft.+|m\^?[2²]/[^s].*"),
+    "time_step": (
+        "s, min, hours, days or years",
+        r"mo.*|ms.*|milli.*|micro.*|[km]?a|[km]y.*|w(ee)?ks?|dec.*",
+    ),
+}
 _TIME_UNIT = r"s|sec|seconds?|min|minutes?|h|hr|hours?|days?|yr?|years?"
 _UNITS = (
     dict.fromkeys(("SOLUTION", "SOLUTION_SPREAD", "REACTION"), _AMOUNT_UNIT)
@@ -119,7 +135,7 @@ def _values(statement: Statement, keyword: str, option: Statement, names: Set[st
     name = first.lstrip("-")
     if _SPACED.search(statement.text) or (
         _SPACED_THOUSANDS.match(statement.text)
-        and keyword.startswith(("SOLUTION", "KINETICS", "GAS_PHASE", "TRANSPORT", "ADVECTION", "RUN_CELLS"))
+        and keyword.startswith(_WITH_ONE_VALUE)
         and any(known.startswith(name) for known in _ONE_VALUE)
     ):
         raise statement.error("PHREEQC would stop reading a number at the blank. Write it with none")
@@ -136,7 +152,24 @@ def _values(statement: Statement, keyword: str, option: Statement, names: Set[st
             text += statement.text[end : found.start()] + _number(word, statement, keyword, option)
             end, has_value = found.end(), True
     text += statement.text[end:]
+    if keyword.startswith(_WITH_ONE_VALUE):
+        _refuse_skipped_rest(statement, keyword, text.lower().split(), may_name_isotope)
     return statement if text == statement.text else statement.reworded(text)
+
+
+def _refuse_skipped_rest(
+    statement: Statement, keyword: str, words: list[str], may_name_isotope: bool
+) -> None:
+    """What follows a single value would change it, if it is a second number or another unit."""
+    if len(words) < 3 or not NUMBER.fullmatch(words[1]) or may_name_isotope:
+        return
+    name, rest = words[0].lstrip("-"), words[2].strip("()[]")
+    is_single = name in ("m", "m0", "tol") if keyword == "KINETICS" else keyword in _ONE_TO_A_LINE
+    if is_single and NUMBER.fullmatch(rest) and not NUMBER.fullmatch(words[0]):
+        raise statement.error("PHREEQC would stop reading a number at the blank. Write it with none")
+    for option, (own, others) in _OTHER_UNITS.items():
+        if option.startswith(name) and (name in ("m", "m0") or len(name) > 2) and re.fullmatch(others, rest):
+            raise statement.error(f"PHREEQC would not convert this unit. Give the value in {own}")
 
 
 def _number(typed: str, statement: Statement, keyword: str, option: Statement) -> str:

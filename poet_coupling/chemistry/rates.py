@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.script import Program, Statement, block_programs, programs
-from poet_coupling.chemistry.session import Session
+from poet_coupling.chemistry.session import SCRATCH, Session
 from poet_coupling.errors import InputError
 
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\d.]+(?:e[-+]?\d+)?|\w+\$?|\S""", re.IGNORECASE)
@@ -52,8 +52,8 @@ def constants_read(session: Session, zones: Sequence[Zone]) -> list[Read]:
                     "correct its name."
                 )
             written = trace.follow(rates[name.lower()], written, (name,))
-    outputs = (programs(script, keyword).values() for keyword in ("USER_PRINT", "USER_PUNCH"))
-    changing = [program for group in outputs for program in group if not _is_constant(program)]
+    outputs = [p for keyword in ("USER_PRINT", "USER_PUNCH") for p in programs(script, keyword).values()]
+    changing = [program for program in outputs if not _is_constant(program)]
     graphs = [program for b in script if b.keyword == "USER_GRAPH" for program in block_programs(b)]
     for read in trace.reads:
         if any(_may_equal(read.key, key) for key in trace.writes):
@@ -73,7 +73,21 @@ def constants_read(session: Session, zones: Sequence[Zone]) -> list[Read]:
                 "every reaction, which naapoet does not support. Compute the value in the rate or, "
                 "to keep it as the input leaves it, end the input with an empty block of that keyword"
             )
+        for program in _putting(read, outputs, trace.functions):
+            if is_literal(read.key) and not _exists(session, read.key, zones[0]):
+                raise read.statement.error(
+                    f"the rate {read.rate} reads what the program at {program.place} PUTs, but the input "
+                    "never runs that. Put it before a SOLUTION that is printed, or PUT the value in the rate"
+                )
     return trace.reads
+
+
+def _exists(session: Session, key: Key, zone: Zone) -> bool:
+    """Whether the input has PUT a value. Asking must not run the user's own USER_PUNCH."""
+    numbers = {block.numbers.start for block in session.script_blocks if block.keyword == "SELECTED_OUTPUT"}
+    setting = "".join(f"SELECTED_OUTPUT {number}\n-active false\n" for number in numbers)
+    setting += f"SOLUTION {SCRATCH}\n-temp {zone.solution.word('temp')}"
+    return bool(session.punch(f"10 PUNCH EXISTS({', '.join(key)})", setting)[0])
 
 
 def programs_that_put(session: Session, read: Read) -> list[Program]:
@@ -144,11 +158,10 @@ class _Trace:
                 sure |= {closing[place]}
             elif word in _READS and (key := _key(words, place)[0]) not in sure:
                 self.reads.append(Read(key, callers[0], statement))
-            elif (
-                word == "calc_value"
-                and (name := _called(words, place)) in self.functions.keys() - callers[1:]
-            ):
-                sure = self.follow(self.functions[name], sure, (*callers, name))
+            elif word == "calc_value":
+                names = [name for name in _called(words, place, self.functions) if name not in callers[1:]]
+                ends = [self.follow(self.functions[name], sure, (*callers, name)) for name in names]
+                sure = frozenset.intersection(*ends) if ends else sure
             elif word == "then":
                 conditions.append(sure)
             elif word == "else" and conditions:
@@ -170,8 +183,10 @@ def _line_number(statement: Statement) -> int:
     return int(digits[1]) if digits else 0
 
 
-def _called(words: list[str], place: int) -> str:
-    return "".join(words[place + 2 : place + 3]).strip("\"'").lower()
+def _called(words: list[str], place: int, functions: dict[str, Program]) -> list[str]:
+    """The functions that the CALC_VALUE at a place may run: any of them, if it is given a variable."""
+    argument = "".join(words[place + 2 : place + 3])
+    return [name for name in functions if argument.endswith("$") or name == argument.strip("\"'").lower()]
 
 
 def _key(words: list[str], place: int) -> tuple[Key, int]:
@@ -197,7 +212,7 @@ def _keys_put(program: Program, functions: dict[str, Program]) -> Iterator[Key]:
         for place, word in enumerate(words):
             if word in _WRITES:
                 yield _key(words, place)[0]
-            elif word == "calc_value" and (name := _called(words, place)) in functions:
+            for name in _called(words, place, functions) if word == "calc_value" else ():
                 yield from _keys_put(functions[name], {n: f for n, f in functions.items() if n != name})
 
 

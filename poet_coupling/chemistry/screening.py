@@ -50,7 +50,7 @@ def screened(database: Sequence[Statement], script: Sequence[Statement]) -> tupl
     }
     for block in tables + given:
         _refuse_high_numbers(block)
-        for statement, keyword, words in _entries(block):
+        for statement, keyword, words in entries(block):
             for fault in _value_faults(keyword, [word.lower() for word in words], isotopes):
                 raise statement.error(fault)
     _refuse_unknown_names_in_rates(tables + given)
@@ -95,11 +95,16 @@ def _first_words(script: Sequence[Block], keyword: str) -> set[str]:
 
 
 def _refuse_skipped_columns(script: Sequence[Block]) -> None:
-    """PHREEQC takes a column whose heading starts in lower case for a comment."""
+    """PHREEQC parts columns only at tabs, and takes one whose heading starts in lower case for a comment."""
     elements = {name.replace("(+", "(") for name in _first_words(script, "SOLUTION_MASTER_SPECIES")}
     for block in (block for block in script if block.keyword == "SOLUTION_SPREAD"):
-        for statement in (statement for statement, columns in spread_columns(block) if columns == []):
-            for heading in map(str.strip, statement.text.split("\t")):
+        for statement, columns in spread_columns(block):
+            cells = statement.text.split("\t")
+            if columns and NUMBER.fullmatch("".join(cells[len(columns) :]).strip()):
+                raise statement.error("PHREEQC would skip the last value, which has no heading. Give it one")
+            for heading in map(str.strip, cells) if columns == [] else ():
+                if len({word.lower() for word in heading.split()} & (elements | {"ph", "number"})) > 1:
+                    raise statement.error("PHREEQC would take these for one column. Part them with tabs")
                 if heading[:1].islower() and heading.lower().replace("(+", "(") in elements - {"e"}:
                     raise statement.error(
                         f"PHREEQC would skip the column {heading}. Write {heading.capitalize()}"
@@ -142,7 +147,7 @@ def _refuse_high_numbers(block: Block) -> None:
         )
 
 
-def _entries(block: Block) -> Iterator[tuple[Statement, str, list[str]]]:
+def entries(block: Block) -> Iterator[tuple[Statement, str, list[str]]]:
     """Lines of values. A cell of SOLUTION_SPREAD counts as the line of SOLUTION that it stands for."""
     if block.keyword in (*CELL_KEYWORDS, "TRANSPORT", "ADVECTION"):
         yield from ((statement, block.keyword, statement.words) for statement in block.statements)

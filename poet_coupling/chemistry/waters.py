@@ -32,7 +32,22 @@ def numbered_cell(session: Session, number: int, is_zone: bool) -> Zone:
             f"{session.where('SOLUTION', number, 'water')}: SOLUTION {number} holds {water:.3g} kg of water, "
             "but a cell holds 1 kg. Set -water 1, and give the reactants per kg of pore water."
         )
+    _refuse_unknown_elements(session, zone)
     return zone
+
+
+def _refuse_unknown_elements(session: Session, zone: Zone) -> None:
+    """PHREEQC does not look up the totals of SOLUTION_MODIFY and SOLUTION_RAW until they react."""
+    script = (*session.database_blocks, *session.script_blocks)
+    known = {words[0] for b in script if b.keyword == "SOLUTION_MASTER_SPECIES" for words in b.lines}
+    for name, moles in zone.solution.table("totals").items():
+        if moles and name.partition("(")[0] not in known:
+            changes = (b for b in reversed(script) if b.keyword.startswith("SOLUTION_"))
+            place = next((s.place for b in changes for s in b.statements if name in s.words), session.path)
+            raise InputError(
+                f"{place}: SOLUTION {zone.number} holds {name}, which is no element of "
+                f"{session.database.name}. Correct the name, take it out, or name another database."
+            )
 
 
 def kilograms(zone: Zone) -> float:

@@ -43,6 +43,13 @@ def test_text_as_spreadsheets_save_it(load_array, content):
     assert diffusion(load_array(content)) == VALUES
 
 
+def test_a_raster_keeps_its_usual_suffix_and_cannot_hold_layers(load_array):
+    header = "ncols 3\nnrows 2\nxllcorner 0\n"
+    assert diffusion(load_array(header + "2 2.5 3\n0.5 1 1.5\n", name="d.ASC")) == VALUES
+    with pytest.raises(InputError, match="no layers"):
+        load_array(header + "1 2 3\n" * 4, "[3, 2]", "[3, 2, 2]", "[0.3, 0.1]", "[1, 1, 1]")
+
+
 def test_a_rasters_cell_without_data_is_refused(load_array):
     with pytest.raises(InputError, match="line 5 has a cell marked as having no data"):
         load_array("nrows 2\nxllcenter 0\nNODATA_value 9999\n2 2.5 3\n0.5 9999 1.5\n")

@@ -56,6 +56,15 @@ def test_a_rate_may_be_listed_many_times_in_any_letter_case(system):
     assert end["Li"] == pytest.approx(0.01 - left[1])
 
 
+def test_a_phase_may_fix_pe(system):
+    text = (
+        "PHASES\nFix_pe\ne- = e-\nlog_k 0\nSOLUTION 1\nFe 0.01\nEND\nEQUILIBRIUM_PHASES 1\nFix_pe -3 O2 1\n"
+    )
+    end = reacted(system(text))
+    assert end["pe"] == pytest.approx(3)
+    assert not {"e", "E"} & end.keys()
+
+
 def test_nanomoles_of_hydrogen_stay_where_nothing_uses_them(system):
     text = "SOLUTION 1\nunits mol/kgw; Na 1e-2; Cl 1e-2 charge; H(0) 2e-9\nEND\n"
     end = reacted(system(text + kinetics('SAVE MOL("H2") * 1e-2 * TIME')), steps=200)
@@ -185,6 +194,8 @@ def test_a_rate_gets_constants_of_the_input_and_what_it_has_just_put(system, bef
         ("USER_PUNCH\n10 PUT(GET(1) + 1, 1)\n", ["SAVE GET(1)"], "PUT anew"),
         ("USER_GRAPH\n10 PUT(1, 1)\n", ["SAVE GET(1)"], "USER_GRAPH"),
         ("", ["SAVE SIM_NO * 1e-9"], "SIM_NO"),
+        ("CALCULATE_VALUES\nK\n10 SAVE SIM_NO\n-end\n", ['a$ = "K"', "SAVE CALC_VALUE(a$)"], "SIM_NO"),
+        ("PRINT\n-reset false\nUSER_PRINT\n10 PUT(1, 1)\n", ["SAVE GET(1)"], "never runs"),
     ],
 )
 def test_a_rate_that_remembers_is_refused(system, before, lines, cause):
