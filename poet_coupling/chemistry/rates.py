@@ -17,7 +17,8 @@ from poet_coupling.errors import InputError
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\d.]+(?:e[-+]?\d+)?|\w+\$?|\S""", re.IGNORECASE)
 _UNSTEADY = {
     *("total_time", "sim_time", "sim_no", "step_no", "cell_no", "transport_cell_no", "dist", "description"),
-    "get_por",
+    *("get_por", "cell_volume", "cell_pore_volume", "cell_porosity", "cell_saturation"),
+    *("velocity_x", "velocity_y", "velocity_z"),
 }
 _WRITES = ("put", "put$")
 _READS = ("get", "get$", "exists")
@@ -149,6 +150,11 @@ class _Trace:
                 raise statement.error(
                     f"the rate {callers[0]} uses {word.upper()}, which naapoet does not support. A rate may "
                     "depend on the cell's composition, but not on its place or the elapsed time"
+                )
+            if word in ("change_por", "change_surf"):
+                raise statement.error(
+                    f"the rate {callers[0]} uses {word.upper()}, but in naapoet reactions change neither "
+                    "porosity nor what moves. Take it out"
                 )
             if word in _WRITES:
                 key, end = _key(words, place)

@@ -30,6 +30,11 @@ def add_surface(found: Assemblage, zone: Zone, probe: Probe) -> None:
             f"{probe.session.where('SURFACE', zone.number, 'diff')}: SURFACE {zone.number} has a "
             "-diffuse_layer, which naapoet does not support. Use -donnan in its place."
         )
+    for part in (part for part in zone.of("SURFACE") if part.number("Dw")):
+        raise InputError(
+            f"{probe.session.where('SURFACE', zone.number, part.name)}: SURFACE {zone.number} gives "
+            f"{part.name} a Dw, but naapoet does not move surfaces. Take the Dw out."
+        )
     if layer != _NO_LAYER and any(part.number("grams") and not _layer_totals(part) for part in surfaces):
         raise InputError(
             f"{probe.session.where('SURFACE', zone.number, 'don')}: SURFACE {zone.number} has -donnan "

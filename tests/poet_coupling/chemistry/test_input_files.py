@@ -97,6 +97,7 @@ def test_a_database_saved_on_windows_gives_the_clean_result(tmp_path, clean):
         ("-formula NaCl", "-formula solution", "KINETICS 1 cannot be run"),
         ("* TIME", "* TOTAL_TIME", "uses TOTAL_TIME"),
         ("Na 1.5", "Na 1,5", "line 9.*read 1,5 as 1. Write a decimal point"),
+        ("USE solution none", "SURFACE 1\nHfo_w 1e-3 600 1 Dw 1e-9\n-equil 1\n-donnan", "line 1[89].*a Dw"),
         ("Na 1.5", "Na <0.01", "line 9: Concentration data error"),
         ("Na 1.5", "Na 1.5 mM", "line 9: Expected a mineral name"),
         ("Calcite 0 0.1", "Calcite 0 100 mmol", "line 12: Unexpected data"),

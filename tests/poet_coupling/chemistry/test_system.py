@@ -194,6 +194,8 @@ def test_a_rate_gets_constants_of_the_input_and_what_it_has_just_put(system, bef
         ("USER_PUNCH\n10 PUT(GET(1) + 1, 1)\n", ["SAVE GET(1)"], "PUT anew"),
         ("USER_GRAPH\n10 PUT(1, 1)\n", ["SAVE GET(1)"], "USER_GRAPH"),
         ("", ["SAVE SIM_NO * 1e-9"], "SIM_NO"),
+        ("", ["SAVE CELL_POROSITY * 1e-9"], "CELL_POROSITY"),
+        ("", ["CHANGE_POR(0.2, 1)", "SAVE 0"], "CHANGE_POR"),
         ("CALCULATE_VALUES\nK\n10 SAVE SIM_NO\n-end\n", ['a$ = "K"', "SAVE CALC_VALUE(a$)"], "SIM_NO"),
         ("PRINT\n-reset false\nUSER_PRINT\n10 PUT(1, 1)\n", ["SAVE GET(1)"], "never runs"),
     ],
