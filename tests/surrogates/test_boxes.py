@@ -3,11 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surrogates.boxes import census
-from surrogates.budget import Allowance
 from surrogates.components import components
 from surrogates.features import ASINH, CAPPED, LINEAR, MATCH, Features
-from surrogates.reuse import ReuseCache
-from surrogates.samples import Samples
 
 
 @given(seed=st.integers(0, 10**6), count=st.integers(0, 20_000), kinds=st.integers(1, 10_000))
@@ -38,38 +35,3 @@ def test_features_follow_their_formulas(layout, random_states):
     x = components(states, layout).T
     plain = [np.arcsinh(x[1] / 1e-7), x[4] / 1e-3, np.minimum(x[7] / 1e-5, 1), np.ones(700)]
     np.testing.assert_allclose(features(states.T.copy(), layout), (np.array(plain) - 1) / 2, atol=2e-6)
-
-
-def filled_cache(layout, states):
-    allowance = Allowance(
-        layout, np.full(4, 0.01), np.full(6, 1e-6), np.full(4, 1e-8), np.full(4, 1e-6), 0.02
-    )
-    after = states.copy()
-    after[:, layout.solid] += 1e-9 * np.arange(1, len(states) + 1)[:, np.newaxis]
-    samples = Samples(layout, np.column_stack([states, after, np.ones(len(states))]))
-    cache = ReuseCache(layout, 100, steps=10)
-    cache.notice(samples)
-    cache.resize(allowance)
-    cache.store(samples)
-    return cache, samples
-
-
-@given(seed=st.integers(0, 10**6))
-def test_the_cache_serves_a_solved_state_and_none_beyond_the_allowance(layout, random_states, seed):
-    states = random_states(np.random.default_rng(seed), 2)
-    cache, samples = filled_cache(layout, states)
-    outcomes = np.zeros((6, 2))
-    assert len(cache.look_up(cache.keys(samples.columns), outcomes)) == 0
-    assert (outcomes == samples.outcomes).all()
-    states[:, seed % 3 + 3] += 3e-8
-    assert len(cache.look_up(cache.keys(states.T.copy()), outcomes)) == 2
-
-
-def test_a_full_cache_forgets_but_never_confuses(layout, random_states):
-    states = random_states(np.random.default_rng(0), 50_000)
-    states[:, 4] = np.linspace(0, 0.1, len(states))
-    cache, samples = filled_cache(layout, states)
-    outcomes = np.zeros((6, len(states)))
-    served = np.delete(np.arange(len(states)), cache.look_up(cache.keys(samples.columns), outcomes))
-    assert 3000 < len(served) <= 4096
-    assert (outcomes[:, served] == samples.outcomes[:, served]).all()

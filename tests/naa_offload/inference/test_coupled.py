@@ -25,7 +25,7 @@ def outcome(dolomite_study, tmp_path):
     def check():
         assert compare(tmp_path / "out", dolomite_study / "exact").error < 0.01
         summary = json.loads((tmp_path / "out" / "summary.json").read_text())
-        return summary["offloaded_cell_steps"] / summary["surrogate_cell_steps"]
+        return summary["offloaded_cell_steps"] / summary["network_cell_steps"]
 
     return check
 

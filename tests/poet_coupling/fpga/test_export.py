@@ -55,6 +55,10 @@ def served(backend):
             server.kill()
 
 
+def solved(summary):
+    return summary["exact_cell_steps"] + summary["compiled_cell_steps"]
+
+
 def fields(folder):
     with h5py.File(folder / "results.h5") as file:
         return {name: file[name][()].tobytes() for name in file if name != "diagnostics"}
@@ -99,14 +103,14 @@ def test_a_run_through_rtl_equals_that_through_fixed_and_costs_few_more_solves(s
     for backend in ("fixed", "rtl"):
         with served(backend) as url:
             summary = run(backend, *frozen, "--naa", url)
-        assert summary["offloaded_cell_steps"] == summary["surrogate_cell_steps"] > 300
-        assert summary["exact_cell_steps"] <= 1.5 * floating["exact_cell_steps"]
+        assert summary["offloaded_cell_steps"] == summary["network_cell_steps"] > 300
+        assert solved(summary) <= 1.5 * solved(floating)
     assert fields(study / "rtl") == fields(study / "fixed") != fields(study / "floating")
 
 
 def test_an_exported_model_runs_at_its_precision_anywhere(study, report, run):
     frozen = ["--model", "the role/model.h5", "--frozen"]
-    assert run("here", *frozen)["surrogate_cell_steps"] > 100
+    assert run("here", *frozen)["network_cell_steps"] > 100
     with served("fixed") as url:
         assert run("there", *frozen, "--naa", url)["offloaded_cell_steps"] > 100
     assert fields(study / "here") == fields(study / "there")

@@ -17,7 +17,7 @@ time = {step = 200.0, steps = 60, save_every = 5}
 """
 
 
-def write_case(folder, *changes):
+def _write_case(folder, *changes):
     """Each change is an (old, new) pair of texts, in the case or in its PHREEQC input."""
     texts = {"case.toml": CASE, "dolomite.pqi": (EXAMPLES / "dolomite" / "dolomite.pqi").read_text()}
     assert all(any(old in text for text in texts.values()) for old, _ in changes)
@@ -28,14 +28,19 @@ def write_case(folder, *changes):
     return folder / "case.toml"
 
 
+@pytest.fixture(scope="session")
+def write_case():
+    return _write_case
+
+
 @pytest.fixture
 def variant(tmp_path):
-    return lambda *changes: write_case(tmp_path, *changes)
+    return lambda *changes: _write_case(tmp_path, *changes)
 
 
 @pytest.fixture(scope="session")
 def case_file(tmp_path_factory):
-    return write_case(tmp_path_factory.mktemp("case"))
+    return _write_case(tmp_path_factory.mktemp("case"))
 
 
 @pytest.fixture(scope="session")

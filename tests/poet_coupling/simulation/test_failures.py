@@ -7,7 +7,7 @@ import pytest
 
 import poet_coupling as poet
 from poet_coupling.chemistry import ExactChemistry
-from poet_coupling.simulation.simulation import Simulation
+from poet_coupling.reaction.engine import Engine
 from poet_coupling.transport import Transport
 
 DRYING = """
@@ -111,15 +111,15 @@ def test_a_dry_cell_is_named_as_such_and_the_run_can_end_before_it(run_column):
 
 
 def test_the_advised_changes_resume(run_column, monkeypatch):
-    script, advance = DRYING.replace("SAVE 10", "SAVE 0.1"), Simulation._react_exactly
+    script, react = DRYING.replace("SAVE 10", "SAVE 0.1"), Engine.react
 
-    def failing(self):
-        if self.step == 3:
+    def failing(self, columns, dt, step, *rest):
+        if step == 3:
             raise poet.RunError("no convergence.")
-        return advance(self)
+        react(self, columns, dt, step, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Simulation, "_react_exactly", failing)
+        patch.setattr(Engine, "react", failing)
         with pytest.raises(poet.RunError, match="holds step 2"):
             run_column(4, script, chemistry="exact")
     advised = "KNOBS\n -iterations 400\n" + script.replace("-m 1000", "-m 1000\n -tol 1e-9\n -cvode true")

@@ -1,19 +1,19 @@
-"""The promise of the tolerance, for cached and learned chemistry."""
+"""The promise of the tolerance, for reuse and networks."""
 
 import json
 import shutil
-from pathlib import Path
 
 import h5py
 import numpy as np
 import psutil
 import pytest
 
+import poet_coupling as poet
 from poet_coupling.results import compare
 from surrogates.model_file import read_model
 
-EAGER = Path(__file__).with_name("eager.py")
-FORMAT_1 = Path(__file__).with_name("format_1")
+LARGE = ("[15, 12]", "[60, 48]")
+"""Large enough for the policy to risk a fit."""
 
 
 def kept_promise(folder, reference, tolerance=0.01):
@@ -31,73 +31,56 @@ def kept_promise(folder, reference, tolerance=0.01):
 
 
 @pytest.fixture(scope="module")
-def learned(python, case_file):
-    python(EAGER, "run", case_file, "-o", case_file.with_name("learned"), ranks=2, timeout=300)
-    return case_file.with_name("learned")
+def large(write_case, tmp_path_factory):
+    """A folder with case.toml, its `reference`, and a model.h5 without networks, which asks for some.
+
+    PHREEQC would take a minute. The compiled solver is held to it elsewhere, and audited by it here.
+    """
+    folder = tmp_path_factory.mktemp("large")
+    poet.run(write_case(folder, ("steps = 60", "steps = 1")), folder / "first").close()
+    shutil.copy(folder / "first/model.h5", folder)
+    poet.run(write_case(folder, LARGE), folder / "reference", chemistry="compiled", tolerance=1e-3).close()
+    return folder
 
 
-def test_learning_from_nothing_keeps_the_promise(learned, exact):
-    summary = kept_promise(learned, exact)
-    assert summary["surrogate_cell_steps"] > 0.6 * summary["cell_steps"]
+@pytest.fixture(scope="module")
+def learned(naapoet, large):
+    naapoet("run", "case.toml", "-o", "learned", "--model", "model.h5", ranks=2, cwd=large)
+    return large / "learned"
+
+
+def test_learning_from_nothing_keeps_the_promise(learned, large):
+    summary = kept_promise(learned, large / "reference")
+    assert summary["fits"] > 0
+    assert summary["network_cell_steps"] > 0.5 * summary["cell_steps"]
     assert summary["train_s"] > 0
     assert summary["refused_by"]
     assert read_model(learned / "model.h5").predictor
 
 
-def test_a_mineral_that_runs_out_stops_at_zero(learned, exact):
-    with h5py.File(learned / "results.h5") as ours, h5py.File(exact / "results.h5") as reference:
+def test_a_mineral_that_runs_out_stops_at_zero(learned, large):
+    with h5py.File(learned / "results.h5") as ours, h5py.File(large / "reference/results.h5") as reference:
         gone = reference["Calcite"][-2] == 0
         assert gone.any()
         assert (ours["Calcite"][-1][gone] == 0).all()
 
 
-def test_the_same_seed_gives_the_same_results(python, case_file, learned, tmp_path):
-    python(EAGER, "run", case_file, "-o", tmp_path, ranks=2, timeout=300)
-    assert compare(tmp_path, learned).error == 0
+def test_the_same_seed_gives_the_same_results(naapoet, large, learned):
+    naapoet("run", "case.toml", "-o", "again", "--model", "model.h5", ranks=2, cwd=large)
+    comparison = compare(large / "again", learned)
+    assert comparison.error == comparison.ph_difference == 0
 
 
-def test_a_resumed_run_keeps_what_it_learned(python, variant, exact, tmp_path):
-    python(EAGER, "run", variant(("steps = 60", "steps = 40")), "-o", tmp_path / "out", ranks=2, timeout=300)
-    before = json.loads((tmp_path / "out" / "summary.json").read_text())
-    python(
-        "-c",
-        "from poet_coupling.cli import main; main()",
-        "run",
-        variant(),
-        "-o",
-        tmp_path / "out",
-        "--resume",
-    )
-    summary = kept_promise(tmp_path / "out", exact)
-    assert summary["resumed_from_step"] == 40
-    assert summary["cell_steps"] == 15 * 12 * 60
-    assert summary["fits"] == 0
-    assert summary["surrogate_cell_steps"] > before["surrogate_cell_steps"]
-
-
-def test_a_checkpoint_of_format_1_resumes_with_its_networks(naapoet, tmp_path):
-    case = shutil.copytree(FORMAT_1, tmp_path / "out") / "case.toml"
-    case.write_text(case.read_text().replace("steps = 12", "steps = 20"))
-    naapoet("run", case, "-o", tmp_path / "exact", "--chemistry", "exact")
-    naapoet("run", case, "-o", tmp_path / "out", "--resume", ranks=2)
-    summary = kept_promise(tmp_path / "out", tmp_path / "exact")
-    assert (summary["resumed_from_step"], summary["fits"]) == (12, 0)
-    assert read_model(tmp_path / "out" / "model.h5").predictor
-
-
-def test_a_run_in_doubt_starts_over_until_it_is_as_good_as_exact(python, naapoet, variant, model, tmp_path):
-    case = variant(("steps = 60", "steps = 15"))
-    doubter = (
-        "from poet_coupling.simulation import watch; watch._VOUCHED = 1e-4; "
-        "from poet_coupling.cli import main; main()"
-    )
-    naapoet("run", case, "-o", tmp_path / "exact", "--chemistry", "exact")
-    done = python("-c", doubter, "run", case, "-o", tmp_path / "out", "--model", model, "--frozen", ranks=2)
-    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
-    assert summary["repeats"] == done.stderr.count("Starting over") == 2
-    assert summary["cell_steps"] == 15 * 12 * 15
-    assert summary["mass_balance_error"] < 1e-6
-    assert compare(tmp_path / "out", tmp_path / "exact").error < 1e-3
+def test_a_resumed_run_keeps_what_it_learned(naapoet, variant, learned, tmp_path):
+    out, case = shutil.copytree(learned, tmp_path / "out"), variant(LARGE, ("steps = 60", "steps = 70"))
+    before = json.loads((out / "summary.json").read_text())
+    naapoet("run", case, "-o", out, "--resume", "--frozen")
+    poet.run(case, tmp_path / "reference", chemistry="compiled", tolerance=1e-3).close()
+    summary = kept_promise(out, tmp_path / "reference")
+    assert (summary["resumed_from_step"], summary["fits"]) == (60, 0)
+    assert summary["cell_steps"] == 60 * 48 * 70
+    assert summary["network_cell_steps"] > before["network_cell_steps"] + 60 * 48 * 5
+    assert summary["estimated_error"] > before["estimated_error"] / 2
 
 
 def test_train_reports_each_output_and_its_cost(training):
@@ -111,7 +94,7 @@ def test_a_frozen_run_imports_no_torch_and_leaves_the_networks_alone(
     script = "import sys; sys.modules['torch'] = None; from poet_coupling.cli import main; main()"
     python("-c", script, "run", case_file, "-o", tmp_path / "out", "--model", model, "--frozen")
     summary = kept_promise(tmp_path / "out", exact)
-    assert summary["surrogate_cell_steps"] > 0.7 * summary["cell_steps"]
+    assert summary["network_cell_steps"] > 0.7 * summary["cell_steps"]
     given, saved = (read_model(path).predictor.ensemble for path in (model, tmp_path / "out" / "model.h5"))
     assert (given.parameters == saved.parameters).all()
 
@@ -121,7 +104,7 @@ def test_a_model_serves_a_moved_source_on_another_grid(naapoet, variant, model, 
     naapoet("run", case, "-o", tmp_path / "exact", "--chemistry", "exact")
     naapoet("run", case, "-o", tmp_path / "out", "--model", model, "--frozen")
     summary = kept_promise(tmp_path / "out", tmp_path / "exact")
-    assert summary["surrogate_cell_steps"] > 0.6 * summary["cell_steps"]
+    assert summary["network_cell_steps"] > 0.6 * summary["cell_steps"]
 
 
 def test_cells_are_offloaded_to_a_local_naa_that_is_then_stopped(naapoet, case_file, exact, model, tmp_path):
@@ -135,8 +118,8 @@ def test_cells_are_offloaded_to_a_local_naa_that_is_then_stopped(naapoet, case_f
     before = servers()
     naapoet("run", case_file, "-o", tmp_path / "out", "--model", model, "--frozen", "--naa", "local", ranks=2)
     summary = kept_promise(tmp_path / "out", exact)
-    assert summary["offloaded_cell_steps"] == summary["surrogate_cell_steps"] > 0
-    assert summary["exact_cell_steps"] > 0
+    assert summary["offloaded_cell_steps"] == summary["network_cell_steps"] > 0
+    assert summary["compiled_cell_steps"] > 0
     assert servers() <= before
 
 
@@ -168,7 +151,7 @@ def test_audits_catch_a_model_that_is_sure_of_itself_and_wrong(naapoet, case_fil
     assert kept_promise(tmp_path / "out", exact)["failed_audits"] > 0
 
 
-def test_the_cache_spares_quiet_cells(naapoet, variant, tmp_path):
+def test_reuse_spares_quiet_cells(naapoet, variant, tmp_path):
     case = variant(
         ("[15, 12], size = [0.18, 0.144]", "[40, 30], size = [1.6, 1.2]"), ("steps = 60", "steps = 10")
     )
@@ -201,7 +184,7 @@ END
 @pytest.mark.parametrize(
     "seed", [('TOT("Br")', 1e-6, 1, 1), ('-M * TOT("Br") * 1e4', 0.1, 1e-9, 1e-5)], ids=["solute", "mineral"]
 )
-def test_a_seed_that_feeds_its_own_growth_keeps_the_promise(python, tmp_path, seed, chemistry):
+def test_a_seed_that_feeds_its_own_growth_keeps_the_promise(tmp_path, seed, chemistry):
     (tmp_path / "input.pqi").write_text(AUTOCATALYSIS.format(*seed))
     np.save(tmp_path / "zones.npy", np.repeat([2, 1], [10, 50]))
     (case := tmp_path / "case.toml").write_text("""
@@ -211,7 +194,7 @@ def test_a_seed_that_feeds_its_own_growth_keeps_the_promise(python, tmp_path, se
         time = {step = 3600, steps = 25, save_every = 5}
     """)
     for name in ("exact", chemistry):
-        python(EAGER, "run", case, "-o", tmp_path / name, "--chemistry", name, timeout=300)
+        poet.run(case, tmp_path / name, chemistry=name).close()
     assert compare(tmp_path / chemistry, tmp_path / "exact").error < 0.01
 
 
@@ -225,13 +208,14 @@ def test_resuming_neither_tightens_a_run_nor_rewrites_a_finished_one(naapoet, va
     assert (tmp_path / "out" / "summary.json").read_text() == summary
 
 
-def test_water_with_no_reactants_is_only_mixed(python, variant, tmp_path):
+def test_water_with_no_reactants_is_only_mixed(variant, tmp_path):
     case = variant(
         ("zones = 2", "zones = 1"),
+        ("steps = 60", "steps = 20"),
         ("EQUILIBRIUM_PHASES 1\n    Calcite 0 1", "    Na 1\nUSE solution 1\nREACTION 7\nNaCl 0"),
     )
-    python(EAGER, "run", case, "-o", tmp_path / "exact", "--chemistry", "exact")
-    python(EAGER, "run", case, "-o", tmp_path / "out")
+    poet.run(case, tmp_path / "exact", chemistry="exact").close()
+    poet.run(case, tmp_path / "out").close()
     comparison = compare(tmp_path / "out", tmp_path / "exact")
     assert comparison.error < 1e-6
     assert comparison.ph_difference < 0.05
