@@ -7,9 +7,19 @@ import phreeqc
 import pytest
 
 from poet_coupling import InputError, Reactor
-from training.schedule import Schedule
+from surrogates.model_file import read_model
 
 EXCHANGE = Path(__file__).parents[3] / "data/exchange_column/exchange_column.pqi"
+DOLOMITE = Path(__file__).parents[3] / "data/dolomite/dolomite.pqi"
+BRUCITE = """
+RATES; Brucite; 10 SAVE 2e-6 * ACT("H+")^0.7 * M / M0 * TIME
+SOLUTION 1; pH 6 charge; K 1; Cl 1
+SOLUTION 2; pH 3; Cl 1 charge
+END
+KINETICS 1; Brucite; -formula Mg(OH)2 1; -m 3e-3; -tol 1e-11
+USE solution none
+END
+"""
 DECAY = """
 RATES
 Salt
@@ -60,26 +70,82 @@ def test_shifting_by_whole_cells_gives_phreeqcs_advection():
     np.testing.assert_allclose(potassium, expected, atol=1e-3 * max(expected))
 
 
-def test_it_learns_within_the_tolerance_and_hands_its_model_on(tmp_path, monkeypatch):
-    cells, steps = 60, 80
-    exact = flush(column(cells, steps), steps, dt=1.0)
-    # So small a column would never repay a fit.
-    monkeypatch.setattr("training.learner.Schedule", Schedule.for_later_runs)
-    monkeypatch.setattr(Schedule, "price", lambda *_: 0.02)
-    reactor = column(cells, steps, tolerance=0.05)
-    learned = flush(reactor, steps, dt=360)
-    assert reactor.cell_steps["surrogate"] > 0.1 * cells * steps
-    assert sum(reactor.cell_steps.values()) == cells * steps
-    places = [reactor.fields.index(name) for name in ("Na", "K", "Mg", "Ca", "NaX", "KX", "MgX2", "CaX2")]
-    error = (abs(learned - exact).max(axis=(0, 1))[places] / np.ptp(exact[..., places], axis=(0, 1))).max()
-    assert error < 0.05
-    assert error / 10 < reactor.estimated_error < 0.05
+@pytest.mark.parametrize(
+    ("chemistry", "source"),
+    [("exact", "exact"), ("cache", "exact"), ("compiled", "surrogate"), ("surrogate", "surrogate")],
+)
+@pytest.mark.parametrize(
+    ("path", "zone", "inflow"), [(EXCHANGE, 1, 2), (DOLOMITE, 2, 3)], ids=["X", "kinetics"]
+)
+def test_any_dt_in_shuffled_rows_gives_plain_phreeqcs_answer(
+    plain_phreeqc, worst_error, path, zone, inflow, chemistry, source
+):
+    cells, times = 20, [200, 35.5, 0, 900, 1e-3, 200, 3000, 200]
+    reactor = Reactor(path, zones=[zone] * cells, solutions=[inflow], chemistry=chemistry)
+    oracle = plain_phreeqc(path.read_text(), [zone] * cells, reactor.fields, reactor.mobile.stop)
+    downstream = np.random.default_rng(0).permutation(cells)
 
+    def moved(states):
+        water = states[downstream, reactor.mobile]
+        states = states.copy()
+        states[downstream, reactor.mobile] += 0.7 * (
+            np.vstack([reactor.solution(inflow), water[:-1]]) - water
+        )
+        return states
+
+    ours, theirs = [reactor.initial_states()], [reactor.initial_states()]
+    for dt in times:
+        ours.append(reactor(moved(ours[-1]), dt))
+        theirs.append(oracle(moved(theirs[-1])[:, reactor.mobile], dt))
+    assert worst_error(ours, theirs, reactor.fields) < 0.003
+    assert abs(np.subtract(ours, theirs)[..., reactor.fields.index("pH")]).max() < 0.005
+    assert reactor.cell_steps[source] > 30
+    assert sum(reactor.cell_steps.values()) == cells * len(times)
+
+
+@pytest.mark.slow
+def test_it_learns_within_the_tolerance_and_hands_its_model_on(tmp_path, plain_phreeqc, worst_error):
+    """Acid flows along 40 columns of 40 cells. PHREEQC follows three of the columns."""
+    (path := tmp_path / "in.pqi").write_text(BRUCITE)
+    options = {"zones": [1] * 1600, "solutions": [1, 2], "time_step": 5000, "steps": 600}
+    Reactor(path, **options).save_model(tmp_path / "model.h5")  # Holds no networks, and asks for some.
+    acid, followed = np.linspace(0.3, 1, 40)[:, np.newaxis], [0, 17, 39]
+
+    def leach(reactor, react, columns, calls):
+        inflow = acid * reactor.solution(2) + (1 - acid) * reactor.solution(1)
+        history = [reactor.initial_states().reshape(40, 40, -1)[columns]]
+        for _ in range(calls):
+            states = history[-1].copy()
+            water = states[..., reactor.mobile]
+            water += 0.8 * (np.hstack([inflow[columns, np.newaxis], water[:, :-1]]) - water)
+            history.append(react(states.reshape(-1, len(reactor.fields)), 5000).reshape(states.shape))
+        return np.array(history)
+
+    reactor = Reactor(path, **options, model=tmp_path / "model.h5")
+    oracle = plain_phreeqc(BRUCITE, [1] * 120, reactor.fields, reactor.mobile.stop)
+    exact = leach(reactor, lambda states, dt: oracle(states[:, reactor.mobile], dt), followed, 40)
+    for calls in (40, 15):
+        learned = leach(reactor, reactor, slice(None), calls)[:, followed]
+        assert reactor._engine.ledger.cell_steps["network"] > 400
+        assert worst_error(learned, exact[: calls + 1], reactor.fields) < 0.01
+        assert abs(learned - exact[: calls + 1])[..., reactor.fields.index("pH")].max() < 0.05
+        assert 0 < reactor.estimated_error < 0.01
+        reactor.save_model(tmp_path / "model.h5")
+        assert read_model(tmp_path / "model.h5").predictor
+        reactor = Reactor(path, **options | {"steps": 15}, model=tmp_path / "model.h5")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_program_written_for_the_first_release_runs_unchanged(tmp_path):
+    cells, steps, dt, courant = 50, 100, 360.0, 0.8
+    reactor = Reactor(EXCHANGE, zones=[1] * cells, solutions=[2], time_step=dt, steps=steps)
+    states = flush(reactor, steps, dt, courant)[-1]
+    assert states[0, reactor.fields.index("Ca")] == pytest.approx(2.2e-3, rel=0.01)
+    assert 0 <= reactor.estimated_error < 0.01
+    assert list(reactor.cell_steps) == ["exact", "reused", "surrogate"]
     reactor.save_model(tmp_path / "model.h5")
-    monkeypatch.undo()
-    heir = column(cells, steps, tolerance=0.05, model=tmp_path / "model.h5")
-    flush(heir, steps, dt=360)
-    assert heir.cell_steps["surrogate"] > 0
+    heir = column(cells, steps, model=tmp_path / "model.h5", seed=1, negligible={"K": 1e-9})
+    np.testing.assert_allclose(flush(heir, steps, dt)[-1, :, 3:-1], states[:, 3:-1], rtol=1e-3, atol=1e-6)
 
 
 def test_any_dt_and_calls_past_the_plan_follow_the_rate(tmp_path):
@@ -92,14 +158,14 @@ def test_any_dt_and_calls_past_the_plan_follow_the_rate(tmp_path):
         assert (given == before).all()
     left = 0.01 * np.exp(-1e-4 * sum(times))
     np.testing.assert_allclose(states[:, reactor.fields.index("Salt")], left, rtol=1e-3)
-    np.testing.assert_allclose(states[:, reactor.fields.index("twin Na")], 0.01 - left, rtol=1e-2)
+    np.testing.assert_allclose(states[:, reactor.fields.index("Na")], 0.01 - left, rtol=1e-2)
 
 
 @pytest.mark.parametrize(
     ("field", "value", "cause"),
     [
         ("Na", np.nan, "Na is nan in cell 1"),
-        ("twin Na", np.inf, "twin Na is inf"),
+        ("K", np.inf, "K is inf"),
         ("NaX", -1e-3, "keeps them positive"),
         ("Cl", 1e300, "finite moles"),
         ("H", 0.0, "include the 1 kg of water"),
@@ -121,6 +187,9 @@ def test_other_faults_name_their_cause(small):
         (lambda: small.solution(7), "List it in `solutions`"),
         (lambda: Reactor(EXCHANGE, zones=[9], time_step=1, steps=1), "no SOLUTION 9"),
         (lambda: Reactor(EXCHANGE, zones=[], time_step=1, steps=1), "grid.cells"),
+        (lambda: Reactor(EXCHANGE, zones=[1], chemistry="fast"), "Choose from exact, cache"),
+        (lambda: Reactor(EXCHANGE, zones=[1], model="model.h5"), "Give that as `time_step`"),
+        (lambda: Reactor(EXCHANGE, zones=[1]).save_model("model.h5"), "no model to save"),
     ]:
         with pytest.raises(InputError, match=cause):
             call()
