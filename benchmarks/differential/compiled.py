@@ -23,7 +23,7 @@ from benchmarks.differential.exact import RELATIVE, TRACE_MOL, starting_state
 from poet_coupling.chemistry import ChemicalSystem, ExactChemistry
 from poet_coupling.chemistry.thermodynamics import NotCovered, tabulate
 from poet_coupling.errors import InputError
-from surrogates.layout import FIRST_ELEMENT
+from surrogates.layout import CHARGE
 from surrogates.speciation import TOLERANCE, Solver
 
 ELECTRONS_MOL = 222e-12
@@ -50,7 +50,7 @@ def history(
         states[:, dissolved] += shares * (waters - states[:, dissolved])
         dt = problem.dt * 10 ** rng.uniform(-1, 1)
         reacted = chemistry(states, dt)[0]
-        held, kept = (system.layout.inventory(x)[:, FIRST_ELEMENT:] for x in (states, reacted))
+        held, kept = (np.delete(system.layout.inventory(x), CHARGE, axis=1) for x in (states, reacted))
         reacted[~np.isclose(kept, held, rtol=1e-8, atol=TRACE_MOL).all(axis=1)] = np.nan
         steps.append((dt, states, reacted))
         states = np.where(np.isnan(reacted), states, reacted)

@@ -28,6 +28,11 @@ MINERALS = (
 SURFACE = "SURFACE 1; -equilibrate 1; Hfo_w 2e-3 600 1; Hfo_s 5e-5; {}\n"
 CASES = {
     "minerals that come and go": (FRESH + MINERALS, "phreeqc.dat"),
+    "isotopes of water": (
+        "SOLUTION 1; pH 8; Ca 1; C 2; [13C] -10; D -50; [18O] -8\nSOLUTION 2; pH 6; Na 2; C 3; D -20\nEND\n"
+        "EQUILIBRIUM_PHASES 1; Calcite 0 0.01",
+        "iso.dat",
+    ),
     "polymorphs": (
         FRESH + "EQUILIBRIUM_PHASES 1; Aragonite 0 0.01; Calcite 0 0; Dolomite 0 1e-3",
         "phreeqc.dat",
