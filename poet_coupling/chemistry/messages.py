@@ -118,7 +118,7 @@ def _lines_that_matter(name: str, script: Sequence[Block]) -> Iterator[Statement
         elif block.keyword == "SOLUTION_SPREAD":
             for statement, columns in spread_columns(block):
                 cells = zip(columns or (), statement.text.split("\t"), strict=False)
-                below = [cell.split() for column, cell in cells if column and names(column.split()[0])]
+                below = [cell.split() for column, cell in cells if names("".join(column.split()))]
                 in_line = columns != [] and any(map(names, statement.words))
                 amounts = [values for values in below if values and NUMBER.fullmatch(values[0])]
                 if in_line or not all(map(is_zero, amounts)):

@@ -126,6 +126,7 @@ def test_a_database_saved_on_windows_gives_the_clean_result(tmp_path, clean):
         ("USE solution none", "END\nEXCHANGE1", "line 19.*Write EXCHANGE and a blank"),
         ("USE solution none", "SURFACE 1\nHfo_w 1 1 1\n-no_edl\n-donnan", "line 21.*diffuse layer"),
         ("TITLE", "SOLUTION_SPREAD\nNumber\tNi\n5\t1\nTITLE", "line 3.*no element or redox state Ni"),
+        ("TITLE", "SOLUTION_SPREAD\nNumber\tCa (mg/L)\n5\t1\nTITLE", "line 3.*no element or redox state Ca"),
         ("TITLE", "INCLUDE$in.pqi\nTITLE", "line 1.*Put a blank"),
         ("mmol", "µmol", "line 8.*Write u for micro"),
         ("Na 1.5", "-water 0.2", "0.2 kg of water"),
