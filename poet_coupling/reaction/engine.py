@@ -175,12 +175,13 @@ class Engine:
     def _answer(self, place: int, batch: Batch, cells: np.ndarray, observed: np.ndarray) -> None:
         """Give the cells, which ascend, their new states from the source at this place or those behind it."""
         source, serves = self.sources[place], self.roster.serves[self.sources[place]]
-        if not (serves.any() and source.is_ready(batch.dt)):
+        serving = np.count_nonzero(serves)
+        if not (serving and source.is_ready(batch.dt)):
             return self._answer(place + 1, batch, cells, observed)
         if not self.world.any(bool(len(cells))):
             return None
         offered, withheld = cells, NO_CELLS
-        if not serves.all() or (len(observed) and not source.solves):
+        if serving < len(serves) or (len(observed) and not source.solves):
             is_offered = serves[self._rocks[cells]]
             if len(observed) and not source.solves:
                 is_offered &= ~np.isin(cells, observed, kind="table")
@@ -206,7 +207,8 @@ class Engine:
                 self.estimate.follow(batch, source.perturb)
             self._keep(place, batch, proposal)
         if source is not self.exact:
-            self._answer(place + 1, batch, cells[self.answered_by[cells] < 0], observed)
+            left = cells[self.answered_by[cells] < 0] if len(proposal.cells) < len(cells) else NO_CELLS
+            self._answer(place + 1, batch, left, observed)
         return None
 
     def _audit_inexact(

@@ -50,14 +50,11 @@ class Simulation:
         count = 1 if self.step < self._single_until else min(most, self.engine.steps_per_audit)
         steps = range(self.step + 1, self.step + count + 1)
         last = next((step for step in steps if step in self._saved_steps), steps[-1])
-        start = self.step, self.transport.net_inflow, self.exact_steps, self._last_inventory
+        start = self.step, self.transport.net_inflow, self.exact_steps
         self._last_good[:] = self.columns
-        passed: list[np.ndarray] = []
         try:
-            while self._move_and_react(is_provisional=self.step + 1 < last):
-                if self.step == last:
-                    return [*passed, self.columns]
-                passed.append(self.columns.copy())
+            if passed := self._march(last):
+                return passed
         except RunError as error:
             abort_unless_shared(error)
             if last == steps[0]:
@@ -77,25 +74,27 @@ class Simulation:
         errors = abs(final - initial - inflow) / np.maximum(self.largest_inventory, abs(final)).clip(1e-20)
         return float(np.delete(errors, self.layout.solutes.index("Charge")).max())
 
-    def _go_back(
-        self, step: int, inflow: np.ndarray, exact_steps: np.ndarray, inventory: np.ndarray | None
-    ) -> None:
-        self.engine.go_back(self._last_good)
-        self.columns[:], self.step, self.transport.net_inflow = self._last_good, step, inflow
-        self.exact_steps, self._last_inventory = exact_steps, inventory
-
-    def _move_and_react(self, is_provisional: bool) -> bool:
-        """Transport moves the solutes, then every cell reacts for the same time. False if an audit fails."""
+    def _march(self, last: int) -> list[np.ndarray]:
+        """In each step the solutes move, and then all cells react. Gives nothing if an audit fails."""
         before = self.inventory() if self._last_inventory is None else self._last_inventory
-        with self._phase("transport"):
-            inflow = self._transport()
-        self.step += 1
-        dt, is_saved = self.case.time.step, self.is_saved_step
-        if not self.engine.react(self.columns, dt, self.step, is_saved, self._observed, is_provisional):
-            return False
+        dt, inflow, passed = self.case.time.step, np.zeros_like(before), []
+        while self.step < last:
+            with self._phase("transport"):
+                inflow += self._transport()
+            self.step += 1
+            if not self.engine.react(
+                self.columns, dt, self.step, self.is_saved_step, self._observed, self.step < last
+            ):
+                return []
+            self.exact_steps = self.exact_steps + self.engine.were_exact
+            passed.append(self.columns.copy() if self.step < last else self.columns)
         self._check_balance(before, inflow)
-        self.exact_steps = self.exact_steps + self.engine.were_exact
-        return True
+        return passed
+
+    def _go_back(self, step: int, inflow: np.ndarray, exact_steps: np.ndarray) -> None:
+        self.engine.go_back(self._last_good)
+        self.columns[:], self.step = self._last_good, step
+        self.transport.net_inflow, self.exact_steps = inflow, exact_steps
 
     def _own_inventory(self, columns: np.ndarray) -> np.ndarray:
         return self.layout.inventory(columns[: self.layout.amounts] @ self.transport.pore_volumes)

@@ -71,7 +71,7 @@ class Compiled(Source):
     def collect(self, batch: Batch, solved: np.ndarray) -> Proposal:
         cells, width = self._cells, self._layout.width
         self._starts[cells] = solved[:, width + 1 :]
-        if (failed := np.isnan(solved[:, 0])).any():
+        if np.count_nonzero(failed := np.isnan(solved[:, 0])):
             cells, solved = cells[~failed], solved[~failed]
         states, seconds = solved[:, :width].T, solved[:, width]
         return Proposal(cells, states, seconds, seconds, self._first_of_new_assemblages(batch, cells, states))
@@ -80,10 +80,11 @@ class Compiled(Source):
         return 1 + int(_AUDITED_SHARE * cells)
 
     def _first_of_new_assemblages(self, batch: Batch, cells: np.ndarray, states: np.ndarray) -> np.ndarray:
-        was_there = batch.before[self._minerals[:, np.newaxis], cells] > 0
-        changed = np.flatnonzero(((states[self._minerals] > 0) != was_there).any(axis=0))
-        if not len(changed):
+        was_there = (batch.before.take(self._minerals, axis=0) > 0).take(cells, axis=1)
+        differs = (states.take(self._minerals, axis=0) > 0) != was_there
+        if not np.count_nonzero(differs):
             return NO_CELLS
+        changed = np.flatnonzero(differs.any(axis=0))
         assemblages = self._assemblages(states[:, changed])
         firsts = np.unique(assemblages.view(f"V{assemblages[0].nbytes}"), return_index=True)[1]
         new = [first for first in firsts if bytes(assemblages[first]) not in self._audited]
