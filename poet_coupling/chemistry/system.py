@@ -25,6 +25,7 @@ __all__ = ["ChemicalSystem", "Rock"]
 
 _FIELDS_IN_SLOTS = 100_000  # PHREEQC takes some 300 bytes for each, so all slots take 30 MB.
 _FEWEST_SLOTS = 16
+_RESERVED = ("pH", "pe", "rock", "time", "step", "x", "y", "z", ".")  # By states, results and HDF5.
 
 
 class ChemicalSystem:
@@ -143,7 +144,7 @@ def _name_fields(
     for number, zone in held.items():
         names[number] = []
         for reactant in zone.reactants:
-            taken = {*solutes, "pH", "pe", "time", "step", "x", "y", "z", *names[number]}
+            taken = {*solutes, *_RESERVED, *names[number]}
             names[number].append(_free_name(reactant, number, taken, fields))
     order = sorted(fields)
     columns = {number: np.array([order.index(name) for name in own], int) for number, own in names.items()}

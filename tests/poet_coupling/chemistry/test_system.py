@@ -56,6 +56,11 @@ def test_a_rate_may_be_listed_many_times_in_any_letter_case(system):
     assert end["Li"] == pytest.approx(0.01 - left[1])
 
 
+def test_a_reactant_does_not_take_the_name_under_which_a_checkpoint_keeps_the_rock(system):
+    text = kinetics("SAVE 1e-4 * M * TIME").replace("Decay", "rock")
+    assert reacted(system(WATER + text))["rock_kinetics"] == pytest.approx(0.01 * np.exp(-0.1))
+
+
 def test_a_phase_may_fix_pe(system):
     text = (
         "PHASES\nFix_pe\ne- = e-\nlog_k 0\nSOLUTION 1\nFe 0.01\nEND\nEQUILIBRIUM_PHASES 1\nFix_pe -3 O2 1\n"
