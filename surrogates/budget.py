@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from surrogates.components import REDOX, components
-from surrogates.layout import CHARGE, Layout
+from surrogates.layout import CHARGE, EXTENTS, NEW_PH, Layout
 from surrogates.samples import Samples
 
 FIELD_SHARE = 0.35
@@ -76,14 +76,16 @@ class Allowance:
 
     def shares(self, outcomes: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """How much of its allowance each field but pe uses, shaped (fields, cells)."""
-        wrong = outcomes[:-2] - truth[:-2]
-        extents = wrong / self.of_extents(truth[:-2])
-        return abs(np.vstack([self.coupling.T @ wrong, extents, (outcomes[-2] - truth[-2]) / self.ph]))
+        wrong = outcomes[EXTENTS] - truth[EXTENTS]
+        extents = wrong / self.of_extents(truth[EXTENTS])
+        return abs(
+            np.vstack([self.coupling.T @ wrong, extents, (outcomes[NEW_PH] - truth[NEW_PH]) / self.ph])
+        )
 
     def sizes(self, deviations: np.ndarray, with_ph: bool) -> np.ndarray:
         """For each cell's deviation of an outcome, the most that it uses of any field's largest allowance."""
         weights = np.pad(np.hstack([self.coupling, np.diag(1 / self.largest_extent)]), ((0, 2), (0, 1)))
-        weights[-2, -1] = with_ph / self.ph
+        weights[NEW_PH, -1] = with_ph / self.ph
         sizes = abs(weights).max(axis=1) @ abs(deviations)  # A bound, which is cheaper.
         near = np.flatnonzero(sizes > 1)
         sizes[near] = abs(weights.T @ deviations[:, near]).max(axis=0)
@@ -141,7 +143,10 @@ class Budget:
             return self._allowance
         self._is_stale, self._scales_then = False, self.scales
         layout, strictness = self.layout, self.strictness * self._leverage()
-        share, permitted = self.tolerance / strictness[layout.solid], self._permitted() / strictness[:-1]
+        share, permitted = (
+            self.tolerance / strictness[layout.solid],
+            self._permitted() / strictness[: layout.amounts],
+        )
         # A large stock that hardly changes says nothing of how much error the solutes can absorb.
         whole_run = np.maximum(share * self._travel, self._absorbed() / strictness[layout.solid])
         whole_run = np.minimum(whole_run, permitted[layout.solid])
@@ -150,7 +155,7 @@ class Budget:
         largest = FIELD_SHARE * permitted[layout.solid]
         # What is sorbed is in equilibrium with the water, and forgets its errors as the water does.
         extent = np.where(layout.sorbed, largest, np.minimum(extent, largest))
-        ph = PH_SHARE * ph_tolerance(self.tolerance) / strictness[-1]
+        ph = PH_SHARE * ph_tolerance(self.tolerance) / strictness[layout.ph]
         fresh = Allowance(layout, share, FIELD_SHARE * permitted[layout.dissolved], extent, largest, ph)
         if self._allowance is None or _has_drifted(self._allowance, fresh):
             self._allowance = fresh

@@ -10,6 +10,7 @@ import numpy as np
 
 from surrogates.budget import Allowance
 from surrogates.features import box_keys
+from surrogates.layout import EXTENTS
 from surrogates.predictor import Prediction, Predictor
 from surrogates.samples import Samples
 
@@ -38,7 +39,7 @@ class Checks(NamedTuple):
         shares = np.nan_to_num(allowance.shares(prediction.outcomes, samples.outcomes), nan=np.inf)
         keys = box_keys(predictor.features(columns, predictor.layout))
         errors = np.array([shares[:-1].max(axis=0), shares[-1]])
-        residuals = prediction.outcomes[:-2] - samples.extents.T
+        residuals = prediction.outcomes[EXTENTS] - samples.extents.T
         return cls(keys, errors, prediction.spread.astype(float), residuals)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 CHARGE = 2
 FIRST_ELEMENT = 3
+EXTENTS, NEW_PH, NEW_PH_AND_PE = slice(None, -2), -2, slice(-2, None)
+"""Rows of an outcome: the moles that each reactant gains, then the new pH and pe."""
 
 
 @dataclass(frozen=True, eq=False)

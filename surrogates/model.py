@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from surrogates.budget import Allowance
-from surrogates.layout import Layout
+from surrogates.layout import FIRST_ELEMENT, Layout
 from surrogates.predictor import Predictor
 from surrogates.samples import Samples
 from surrogates.widening import adds_sorbed_species, per_reactant, widened_predictor, widened_samples
@@ -63,7 +63,9 @@ class Model:
     def mismatch(self, wanted: "Model") -> str | None:
         """Why this model cannot serve in the place of another, or None if it can."""
         if self.layout.fields != wanted.layout.fields:
-            own, other = (", ".join(model.layout.fields[3:-2]) for model in (self, wanted))
+            own, other = (
+                ", ".join(m.layout.fields[FIRST_ELEMENT : m.layout.amounts]) for m in (self, wanted)
+            )
             return f"was made for another chemistry: it knows {own}, but the case has {other}"
         for part, digest in _comparable(self.fingerprint, wanted.fingerprint).items():
             if self.fingerprint.get(part) != digest:

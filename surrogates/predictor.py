@@ -13,7 +13,7 @@ from surrogates.budget import Allowance
 from surrogates.components import BLOCK
 from surrogates.extents import restrain
 from surrogates.features import Features
-from surrogates.layout import Layout
+from surrogates.layout import EXTENTS, NEW_PH, Layout
 
 _CRUMB = 0.05  # What is left of a mineral counts as nothing below this share of its allowance.
 
@@ -87,8 +87,8 @@ class Predictor:
     def _rounding(self, steps: np.ndarray, mean: np.ndarray, allowance: Allowance) -> np.ndarray:
         """The standard error of rounding the outputs to these steps, shaped and scaled as spread is."""
         errors = abs(steps * self.scale) / 12**0.5
-        worst = (errors[:-2, np.newaxis] / allowance.of_extents(mean[:-2])).max(axis=0, initial=0.0)
-        return np.array([worst, np.full_like(worst, errors[-2] / allowance.ph)])
+        worst = (errors[EXTENTS, np.newaxis] / allowance.of_extents(mean[EXTENTS])).max(axis=0, initial=0.0)
+        return np.array([worst, np.full_like(worst, errors[NEW_PH] / allowance.ph)])
 
     @cached_property
     def first_member(self) -> Ensemble:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surrogates.budget import Allowance
+from surrogates.layout import EXTENTS, NEW_PH_AND_PE
 from surrogates.model import Model
 from surrogates.samples import Samples
 
@@ -23,6 +24,6 @@ def held_out_accuracy(model: Model, samples: Samples, allowance: Allowance) -> l
         return []
     truth = samples.outcomes
     errors = abs(model.predictor.predict(samples.columns, allowance).outcomes - truth)
-    sizes = np.r_[abs(truth[:-2]).max(axis=1), np.ptp(truth[-2:], axis=1)]
+    sizes = np.r_[abs(truth[EXTENTS]).max(axis=1), np.ptp(truth[NEW_PH_AND_PE], axis=1)]
     rows = zip((*model.layout.reactants, "pH", "pe"), sizes, errors, strict=True)
     return [Accuracy(name, float(size), float(np.median(row)), float(row.max())) for name, size, row in rows]

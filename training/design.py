@@ -5,7 +5,7 @@ import numpy as np
 from surrogates.budget import Allowance
 from surrogates.components import ACIDITY, REDOX, WATER, components
 from surrogates.features import ASINH, CAPPED, LINEAR, MATCH, Features
-from surrogates.layout import FIRST_ELEMENT
+from surrogates.layout import FIRST_ELEMENT, NEW_PH_AND_PE
 from surrogates.model import Model
 from surrogates.samples import Samples
 
@@ -76,7 +76,10 @@ def output_scales(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
     outcomes = samples.outcomes
     centre, scale = np.zeros(len(outcomes)), abs(outcomes).max(axis=1)
     scale[scale <= _NOISE] = 0.0
-    centre[-2:], scale[-2:] = outcomes[-2:].mean(axis=1), np.maximum(np.ptp(outcomes[-2:], axis=1) / 2, 0.05)
+    centre[NEW_PH_AND_PE], scale[NEW_PH_AND_PE] = (
+        outcomes[NEW_PH_AND_PE].mean(axis=1),
+        np.maximum(np.ptp(outcomes[NEW_PH_AND_PE], axis=1) / 2, 0.05),
+    )
     return centre, scale
 
 

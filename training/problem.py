@@ -7,6 +7,7 @@ import numpy as np
 
 from surrogates.budget import Allowance
 from surrogates.features import Features
+from surrogates.layout import EXTENTS
 from surrogates.predictor import Predictor
 from surrogates.samples import Samples
 
@@ -40,14 +41,14 @@ def pose(
     allowance: Allowance,
 ) -> Problem:
     layout, outcomes = samples.layout, samples.outcomes
-    extents = outcomes[:-2]
+    extents = outcomes[EXTENTS]
     least, greatest = bounds[:, samples.before[:, layout.rock].astype(int)].transpose(0, 2, 1)
     floor, ceiling = np.full((2, len(outcomes) - 1, len(samples)), [[[-np.inf]], [[np.inf]]])
     floor[:-1][extents <= np.maximum(least, -samples.before[:, layout.solid].T)] = 0.0
     ceiling[:-1][extents >= greatest] = 0.0
     allowed = allowance.of_extents(extents)
     weights = scale[:-1, np.newaxis] / np.vstack([allowed, np.full(len(samples), allowance.ph)])
-    coupling = np.pad(allowance.coupling.T * scale[:-2], ((0, 0), (0, 1)))
+    coupling = np.pad(allowance.coupling.T * scale[EXTENTS], ((0, 0), (0, 1)))
     targets = (outcomes - centre[:, np.newaxis]) / np.where(scale > 0, scale, 1.0)[:, np.newaxis]
     return Problem(inputs, targets, floor, ceiling, weights, coupling[abs(coupling).max(axis=1) > 0.05])
 

@@ -38,15 +38,15 @@ class ErrorEstimate:
         shares = self._budget.tolerance * self.shares(self.differences)
         return {
             name: float(share)
-            for name, share in zip(self._layout.fields, shares[:-1], strict=False)
+            for name, share in zip(self._layout.fields, shares[: self._layout.amounts], strict=False)
             if name != "Charge"
         }
 
     def shares(self, differences: np.ndarray) -> np.ndarray:
         """How much of the tolerance these take, in each amount and in pH."""
-        budget = self._budget
+        budget, amounts = self._budget, slice(self._layout.amounts)
         shares = differences / ph_tolerance(budget.tolerance)
-        shares[:-1] = np.maximum(differences[:-1] - budget.negligible, 0.0) / (
+        shares[amounts] = np.maximum(differences[amounts] - budget.negligible, 0.0) / (
             budget.tolerance * budget.scales
         )
         shares[CHARGE] = 0.0
@@ -108,7 +108,8 @@ class ErrorEstimate:
     def close_step(self, distances: np.ndarray, audited: np.ndarray, is_saved: bool) -> None:
         """Take in the copy's distances, and the differences that the audits of solvers have found."""
         if self.perturbed is not None:
-            self.latest = distances if is_saved else np.append(distances[:-1], self.latest[-1])
+            known = slice(None if is_saved else self._layout.ph)
+            self.latest[known] = distances[known]
         self.differences = np.maximum(self.differences, np.maximum(audited, distances * is_saved))
 
     def stop_following(self) -> None:

@@ -173,14 +173,14 @@ class _Run:
             if simulation.step not in saved_steps or resumed_from is None:
                 self._save(writer)
             if resumed_from is None:
-                writer.observe(0, simulation.columns[:-1])
+                writer.observe(0, simulation.columns[: simulation.layout.rock])
             while simulation.step < steps:
                 first = simulation.step + 1
                 passed = self._advance(self.trigger.steps_to_next(simulation.step) or steps)
                 with self.accounts.phase("output"):
                     self._save(writer)
                     for step, columns in enumerate(passed, first):
-                        writer.observe(step, columns[:-1])
+                        writer.observe(step, columns[: simulation.layout.rock])
                     verdict = self.trigger.poll(simulation.step)
                     if verdict.write or simulation.step == steps:
                         restart.save(simulation, path, self.fingerprint)
@@ -228,4 +228,8 @@ class _Run:
     def _save(self, writer: ResultsWriter) -> None:
         simulation = self.simulation
         if simulation.is_saved_step:
-            writer.save(simulation.step, simulation.columns[:-1], {"exact_steps": simulation.exact_steps})
+            writer.save(
+                simulation.step,
+                simulation.columns[: simulation.layout.rock],
+                {"exact_steps": simulation.exact_steps},
+            )
