@@ -265,6 +265,8 @@ class Engine:
         batch.after[:, slice(None) if len(cells) == len(self._rocks) else cells] = proposal.states
         self.answered_by[cells] = place
         self.ledger.record(place, self._rocks[cells], proposal.seconds)
+        if proposal.wasted:
+            self.ledger.record_waste(place, self._rocks[proposal.wasted[0]], proposal.wasted[1])
         if proposal.origins is not None and self.estimate.perturbed is not None:
             self._origins[cells] = proposal.origins
 
@@ -336,6 +338,7 @@ class Engine:
             solved=ledger.solved,
             reused=ledger.cells("reused"),
             predicted=ledger.cells("network"),
+            wasteful=ledger.wasteful("compiled"),
             has_networks=any(source.is_inexact and source.is_ready(batch.dt) for source in self.sources),
             fit_seconds=next((price for price in prices if price is not None), None),
         )

@@ -25,7 +25,7 @@ class Ledger:
         """Modelled, against what the sources behind each would have cost."""
         self.exact_seconds, self.solver_seconds = np.full((2, rocks), FIRST_EXACT_SECONDS)
         """For one cell of each rock: by PHREEQC, and by the solvers in use."""
-        self._exact = np.zeros((2, rocks))
+        self._exact, self._wasteful = np.zeros((2, rocks)), np.zeros((len(sources), rocks), bool)
 
     def record(self, row: int, rocks: np.ndarray, seconds: np.ndarray | float) -> None:
         if self.pending.shape[2] == 1:
@@ -37,6 +37,9 @@ class Ledger:
             for sums, weights in zip(self.pending[:, row], (1.0, seconds), strict=True):
                 sums += np.bincount(rocks.astype(int), np.broadcast_to(weights, rocks.shape), len(sums))
 
+    def record_waste(self, row: int, rocks: np.ndarray, seconds: np.ndarray) -> None:
+        self.pending[1, row] += np.bincount(rocks, seconds, self.pending.shape[2])
+
     def close(self, totals: np.ndarray, steps: int) -> None:
         """Take in the sum of all ranks' `pending`, which is of so many steps."""
         self.pending[:] = 0
@@ -45,12 +48,11 @@ class Ledger:
         np.divide(self._exact[1], self._exact[0], out=self.exact_seconds, where=self._exact[0] > 0)
         solved = self._solves @ self.latest
         np.divide(self._solves @ seconds, solved, out=self.solver_seconds, where=solved > 0)
-        for name, solves, cells, spent in zip(
-            self._names[:-1], self._solves, self.latest, seconds, strict=False
-        ):
-            self.saved_seconds[name] += (
-                cells @ (self.exact_seconds if solves else self.solver_seconds) - spent.sum()
-            )
+        rivals = np.where(self._solves[:, np.newaxis], self.exact_seconds, self.solver_seconds)
+        savings = self.latest * rivals - seconds
+        np.less(savings, 0, out=self._wasteful, where=seconds > 0)
+        for name, saved in zip(self._names[:-1], savings.sum(axis=1).tolist(), strict=False):
+            self.saved_seconds[name] += saved
         for name, cells in zip(self._names, self.latest.sum(axis=1).tolist(), strict=True):
             self.cell_steps[name] += int(cells)
         self.latest = self.latest / steps
@@ -58,6 +60,10 @@ class Ledger:
     def cells(self, name: str) -> int:
         """In a step, lately."""
         return int(self.latest[self._names.index(name)].sum()) if name in self._names else 0
+
+    def wasteful(self, name: str) -> np.ndarray | bool:
+        """In which rocks it cost more than it saved, when last used."""
+        return name in self._names and self._wasteful[self._names.index(name)]
 
     @property
     def exact_share(self) -> float:

@@ -11,7 +11,7 @@ NETWORK_SECONDS = 1.2e-6
 
 _TABLES_SECONDS = 0.25  # To ask PHREEQC for a rock's tables, assemble its programs and compare the two.
 _REUSE_SECONDS, _REUSE_STEP_SECONDS = 8e-8, 1.5e-4  # For a cell, and for a step.
-_REUSE_RETRY = 16  # Steps after which reuse that did not pay is tried again.
+_RETRY = 16  # Plans after which a source that did not pay is tried again.
 _PROVISIONAL_CELL_STEPS, _PROVISIONAL_STEPS = (
     20_000,
     32,
@@ -19,6 +19,7 @@ _PROVISIONAL_CELL_STEPS, _PROVISIONAL_STEPS = (
 _PERTURBED_SECONDS = 3e-7  # For every cell, while a network is in use: the error estimate's transport.
 _RISKED_SHARE = 0.08  # Of the run's cost without networks: what learning may lose if no fit ever helps.
 _FITS_AHEAD = 2  # A fit must be able to save so many times its cost in the steps that are left.
+_HELPFUL = 0.6  # A fit has helped if the cells declined fall to this share.
 _HORIZON = 3  # Steps over which the cells now declined count toward the next fit.
 _TRAINING_FITS = 12  # In training, a run too small to repay any fit gets up to about so many.
 _MOST_ERROR = 0.7  # Of the tolerance. The estimate may be low by the rest, and the error may still grow.
@@ -46,7 +47,7 @@ class Costs(NamedTuple):
     exact_seconds: np.ndarray
     """For one cell."""
     solver_seconds: np.ndarray
-    """For one cell, by the cheapest solver in use."""
+    """For one cell, by the solvers in use, failed tries included."""
     solved: np.ndarray
     """The cells that a solver answered."""
     reused: int
@@ -54,6 +55,8 @@ class Costs(NamedTuple):
     has_networks: bool
     fit_seconds: float | None
     """None if nothing may be learned."""
+    wasteful: np.ndarray | bool = False
+    """Whether the compiled solver, when last used, failed so often that it cost more than it saved."""
 
 
 class Learning(NamedTuple):
@@ -80,42 +83,47 @@ class Plan(NamedTuple):
 
 def plan(wishes: Wishes, costs: Costs, error: float, learning: Learning) -> tuple[Plan, Learning]:
     """The sources for the next step, and whether to fit first. `error` is a share of the tolerance."""
-    cells, left = costs.cells.sum(), costs.steps_left
-    compiled = wishes.compiled | (costs.cells * (costs.step + left) * costs.exact_seconds > _TABLES_SECONDS)
-    solving = costs.solver_seconds @ costs.cells / cells
-    each = min(solving, NETWORK_SECONDS if costs.predicted else np.inf)
-    repeats = (
-        costs.reused if costs.step % (_REUSE_RETRY * costs.steps_taken) >= costs.steps_taken else cells / 2
+    cells, steps = costs.cells.sum(), costs.step + costs.steps_left
+    retries = costs.step % (_RETRY * costs.steps_taken) < costs.steps_taken
+    repays = costs.cells * steps * costs.exact_seconds > _TABLES_SECONDS
+    compiled = wishes.compiled | (repays & (retries | np.logical_not(costs.wasteful)))
+    each = min(costs.solver_seconds @ costs.cells / cells, NETWORK_SECONDS if costs.predicted else np.inf)
+    reused = bool(
+        (cells / 2 if retries else costs.reused) * each > _REUSE_STEP_SECONDS + _REUSE_SECONDS * cells
     )
-    reused = bool(repeats * each > _REUSE_STEP_SECONDS + _REUSE_SECONDS * cells)
-
-    rival = costs.exact_seconds if wishes.networks else costs.solver_seconds
-    gains = np.maximum(rival - NETWORK_SECONDS, 0.0)
+    gains = np.maximum(
+        (costs.exact_seconds if wishes.networks else costs.solver_seconds) - NETWORK_SECONDS, 0.0
+    )
     network = (gains > 0) & (error < _MOST_ERROR)
-    steps = int(min(max(_PROVISIONAL_CELL_STEPS // cells, 1), _PROVISIONAL_STEPS, max(costs.step, 1)))
-    steps = 1 if costs.has_networks and network.any() else steps
-    if costs.fit_seconds is None or not network.any():
-        return Plan(reused, network, compiled, False, steps), learning
-    declined = float(costs.solved @ gains)
-    served = (
-        costs.predicted * (gains @ costs.cells) / cells - bool(costs.predicted) * _PERTURBED_SECONDS * cells
-    )
+    fit = may_fit = False
+    if costs.fit_seconds is not None and network.any():
+        may_fit, fit, learning = _weigh_fit(costs.fit_seconds, wishes, costs, gains, learning)
+    ahead = int(min(max(_PROVISIONAL_CELL_STEPS // cells, 1), _PROVISIONAL_STEPS, max(costs.step, 1)))
+    return Plan(
+        reused, network, compiled, fit, 1 if may_fit or (costs.has_networks and network.any()) else ahead
+    ), learning
+
+
+def _weigh_fit(
+    price: float, wishes: Wishes, costs: Costs, gains: np.ndarray, learning: Learning
+) -> tuple[bool, bool, Learning]:
+    """Whether the run can afford a fit, and whether one is due. `gains` are for a cell of each rock."""
+    cells, left = costs.cells.sum(), costs.steps_left
+    declined, served = float(costs.solved @ gains), costs.predicted * float(gains @ costs.cells) / cells
+    if costs.has_networks:
+        served -= _PERTURBED_SECONDS * cells
+    elif not wishes.training:
+        declined = max(declined - _PERTURBED_SECONDS * cells, 0.0)
     patience = learning.patience
     if learning.declined_before:
-        patience = 2 * patience if declined > 0.6 * learning.declined_before else max(1.0, patience / 2)
-    learning = Learning(
-        learning.spent,
-        learning.saved + served,
-        learning.forgone + declined * costs.steps_taken,
-        0.0,
-        patience,
-    )
-    price, without = costs.fit_seconds, (declined + served) * (costs.step + left)
-    is_affordable = wishes.training or learning.spent + price <= _RISKED_SHARE * without + learning.saved / 2
-    price = min(price / 2, without / _TRAINING_FITS) if wishes.training else price
-    is_due = learning.forgone + declined * min(left, _HORIZON) >= price * patience
-    if is_affordable and is_due and (wishes.training or declined * left >= _FITS_AHEAD * price):
-        return Plan(reused, network, compiled, True, 1), learning._replace(
-            spent=learning.spent + costs.fit_seconds, forgone=0.0, declined_before=declined
-        )
-    return Plan(reused, network, compiled, False, 1 if is_affordable else steps), learning
+        patience = 2 * patience if declined > _HELPFUL * learning.declined_before else max(1.0, patience / 2)
+    saved, forgone = learning.saved + served, learning.forgone + declined * costs.steps_taken
+    whole_run, expected = (declined + served) * (costs.step + left), forgone + declined * min(left, _HORIZON)
+    if wishes.training:
+        may_fit, is_due = True, expected >= min(price / 2, whole_run / _TRAINING_FITS) * patience
+    else:
+        may_fit = bool(learning.spent + price <= _RISKED_SHARE * whole_run + saved / 2)
+        is_due = may_fit and expected >= price * patience and declined * left >= _FITS_AHEAD * price
+    if is_due:
+        return True, True, Learning(learning.spent + price, saved, 0.0, declined, patience)
+    return may_fit, False, Learning(learning.spent, saved, forgone, 0.0, patience)

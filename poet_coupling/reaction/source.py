@@ -46,6 +46,8 @@ class Proposal(NamedTuple):
     """What each cost, modelled from counts of work."""
     weights: np.ndarray | None = None
     """How much each deserves an audit."""
+    wasted: tuple[np.ndarray, np.ndarray] | None = None
+    """Cells that it has tried in vain, and what each cost."""
     novel: np.ndarray = NO_CELLS
     """Places among a solver's cells that must be audited."""
     unexplored: np.ndarray = NO_CELLS

@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from poet_coupling.case import Case
-from poet_coupling.errors import RunError
+from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
 from poet_coupling.reaction.assembly import Choice, negligible_amounts, network_of
 from poet_coupling.reaction.policy import Wishes
@@ -155,10 +155,11 @@ class _Run:
             self.notices.add(
                 "The checkpoint's model is for other fields or rocks. The run goes on without it."
             )
-        if (error := self.simulation.mass_balance_error()) > _UNBALANCED:
-            self.notices.add(
-                f"The checkpoint does not balance with step 0 and the inflow, by {error:.2g} of an "
-                "element. The steps so far are wrong by as much: --overwrite computes them anew."
+        if checkpoint.format == 1 and (error := self.simulation.mass_balance_error()) > _UNBALANCED:
+            raise InputError(
+                f"{self.folder.path}: its checkpoint does not balance with step 0 and the inflow, by "
+                f"{error:.2g} of an element, so its steps are wrong by as much. Start anew with --overwrite "
+                "or another -o."
             )
         return checkpoint.step
 

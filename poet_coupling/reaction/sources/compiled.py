@@ -69,12 +69,15 @@ class Compiled(Source):
         return results
 
     def collect(self, batch: Batch, solved: np.ndarray) -> Proposal:
-        cells, width = self._cells, self._layout.width
+        cells, width, wasted = self._cells, self._layout.width, None
         self._starts[cells] = solved[:, width + 1 :]
         if np.count_nonzero(failed := np.isnan(solved[:, 0])):
+            wasted = cells[failed], solved[failed, width]
             cells, solved = cells[~failed], solved[~failed]
         states, seconds = solved[:, :width].T, solved[:, width]
-        return Proposal(cells, states, seconds, seconds, self._first_of_new_assemblages(batch, cells, states))
+        return Proposal(
+            cells, states, seconds, seconds, wasted, self._first_of_new_assemblages(batch, cells, states)
+        )
 
     def audits(self, cells: int, seconds: float) -> int:
         return 1 + int(_AUDITED_SHARE * cells)
