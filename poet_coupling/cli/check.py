@@ -4,10 +4,13 @@ from poet_coupling.cli.run import CaseFile, Chemistry
 
 
 def check(case_file: CaseFile, chemistry: Chemistry = None) -> None:
-    """Validate a case, and print its fields, its transport numbers, and the time and memory to expect."""
+    """Validate a case, and print its fields, what the compiled solver covers, and the time and memory."""
     from poet_coupling.simulation.free_memory import refuse_small_address_space
 
     refuse_small_address_space()
+    from poet_coupling.chemistry import interpreter
+
+    interpreter.start_ahead()
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import is_spokesman
     from poet_coupling.reaction.assembly import negligible_amounts

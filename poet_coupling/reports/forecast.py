@@ -1,26 +1,18 @@
 """What a case will ask of this machine, before it is run."""
 
-import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from poet_coupling.case import Case
-from poet_coupling.chemistry import ChemicalSystem, ExactChemistry
-from poet_coupling.chemistry.module import SLOTS
-from poet_coupling.errors import InputError
+from poet_coupling.chemistry import ChemicalSystem
 from poet_coupling.parallel import World
+from poet_coupling.reports.trial import Trial, try_case
 from poet_coupling.simulation.memory import bytes_needed, refuse_oversized
 from poet_coupling.transport import case_numbers
 
-_TRIED = 4  # Zones, and waters.
-_TIMING_S = 0.1
-_DOUBT = np.array([0.7, 1.3])  # Of a time measured on so few cells.
 _PROCESS_BYTES = 0.5e9
-_START_S = 2.0
-_LEARNING_S = 30.0
-_CELL_STEP_S = np.array([0.2e-6, 2e-6])  # Transport and inference together.
-_SOLVED_SHARE = np.array([0.001, 0.1])
 
 
 def forecast_lines(case: Case, system: ChemicalSystem, chemistry: str) -> Iterator[str]:
@@ -35,9 +27,12 @@ def forecast_lines(case: Case, system: ChemicalSystem, chemistry: str) -> Iterat
     yield f"Memory:     {_size(accelerated)}, or {_size(exact)} with --chemistry exact (estimated)"
     saved = -(-steps // case.time.save_every) + 1
     yield f"Results:    {_size(8 * grid.count * saved * layout.width)} for {saved:,} saved steps (estimated)"
-    yield from _run_time(case, system)
     refuse_oversized(case, layout, chemistry != "exact", World())
     yield from _transport(case)
+    trial = try_case(case, system, chemistry)
+    if chemistry in ("compiled", "surrogate"):
+        yield from _coverage(trial.left_to_phreeqc, len(case.zone_numbers))
+    yield from _run_time(trial, chemistry)
     yield from (f"PHREEQC warns: {warning}" for warning in dict.fromkeys(system.input_warnings))
 
 
@@ -50,44 +45,30 @@ def _transport(case: Case) -> Iterator[str]:
         yield "            The grid may spread fronts more than dispersion does: check against more cells."
 
 
-def _run_time(case: Case, system: ChemicalSystem) -> Iterator[str]:
-    """Ranges from few cells reacting to all, and from a surrogate that learns easily to one that does not."""
-    cell_steps, solve = float(case.grid.count) * case.time.steps, np.sort(_solve_seconds(case, system))
-    exact = _START_S + cell_steps * solve * _DOUBT
-    learning = np.array([0.0, _LEARNING_S])
-    learned = _START_S + learning + cell_steps * (_CELL_STEP_S + _SOLVED_SHARE * solve)
-    yield f"PHREEQC:    {solve[0] * 1e3:.2g} to {solve[1] * 1e3:.2g} ms a cell-step (measured on samples)"
-    yield f"Run time:   {_span(np.minimum(learned, exact))} on one core (estimated)"
-    yield f"            {_span(exact)} with --chemistry exact (estimated)"
+def _run_time(trial: Trial, chemistry: str) -> Iterator[str]:
+    yield f"PHREEQC:    {trial.phreeqc_s * 1e3:.2g} ms a cell-step (measured on samples)"
+    how = "" if chemistry == "surrogate" else f" with --chemistry {chemistry}"
+    yield f"Run time:   about {_duration(trial.seconds(chemistry), 2)} on one core{how} (estimated)"
+    if chemistry != "exact":
+        yield f"            about {_duration(trial.seconds('exact'), 2)} with --chemistry exact (estimated)"
+    if trial.failure:
+        yield f"A trial on a coarse grid failed, so the run may too: {trial.failure}"
 
 
-def _solve_seconds(case: Case, system: ChemicalSystem) -> list[float]:
-    """The processor time of a solve in zones at rest, and in zones that other waters have reached."""
-    dissolved, chemistry = system.layout.dissolved, ExactChemistry(system)
-    zones = np.array([system.initial_states[zone] for zone in case.zone_numbers[:_TRIED]])
-    waters = [system.solutions[number] for number in (case.solution_numbers or case.zone_numbers)[-_TRIED:]]
-
-    def timed(states: np.ndarray) -> tuple[np.ndarray, float]:
-        started = time.process_time()
-        reacted = chemistry(states, case.time.step)[0]
-        if np.isnan(reacted).any():
-            raise InputError(
-                f"{case.path}: time.step: PHREEQC cannot react the zones and waters for one step. "
-                f"It says: {system.module.last_error.rstrip('.') or 'nothing'}. "
-                f"Check the rates in {case.chemistry.input.name}, or shorten the step."
-            )
-        return reacted, (time.process_time() - started) / len(states)
-
-    settled, seconds = timed(zones)
-    copies = int(np.clip(_TIMING_S / max(seconds, 1e-6), len(waters), SLOTS))
-    resting = settled.repeat(copies, axis=0)
-    mixed, shares = resting.copy(), np.tile(np.geomspace(0.5, 1e-3, copies), len(zones))[:, np.newaxis]
-    mixed[:, dissolved] += shares * (np.resize(waters, mixed[:, dissolved].shape) - mixed[:, dissolved])
-    return [timed(resting)[1], timed(mixed)[1]]
+def _coverage(left_to_phreeqc: dict[int, str], zones: int) -> Iterator[str]:
+    covered = zones - len(left_to_phreeqc)
+    yield f"Solver:     the compiled solver covers {covered:,} of {zones:,} zone(s)"
+    by_reason = defaultdict(list)
+    for zone, reason in sorted(left_to_phreeqc.items()):
+        by_reason[reason].append(zone)
+    for reason, numbers in by_reason.items():
+        yield f"            PHREEQC solves zone(s) {_ranges(numbers)}, more slowly: {reason}"
 
 
-def _span(seconds: np.ndarray) -> str:
-    return " to ".join(dict.fromkeys(_duration(float(f"{value:.1g}"), digits=2) for value in seconds))
+def _ranges(numbers: list[int]) -> str:
+    """Rising numbers as PHREEQC's input has them: 1-3, 7."""
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _duration(seconds: float, digits: int = 4) -> str:
