@@ -36,7 +36,7 @@ def step_seconds(case):
 
     def sample_and_react(columns, *arguments):
         states.append(columns.T[np.sort(rng.choice(cells, count, replace=False))])
-        react(columns, *arguments)
+        return react(columns, *arguments)
 
     simulation.engine.react = sample_and_react
     while simulation.step < case.time.steps:

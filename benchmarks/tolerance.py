@@ -115,9 +115,7 @@ def main():
             figures = {key: float(f"{v:.3g}") if isinstance(v, float) else v for key, v in run.items()}
             print(json.dumps(figures), *["BROKEN"] * is_broken(run), flush=True)
     if world.rank == 0:
-        print(
-            "\n| Case | Runs | With networks at work | Worst error / T | Estimate / error | Worst pH | Broken |"
-        )
+        print("\n| Case | Runs | With networks | Worst error / T | Estimate / error | Worst pH | Broken |")
         print("|---" * 7 + "|")
         for name in dict.fromkeys(run["case"] for run in runs):
             print(table_row(name, [run for run in runs if run["case"] == name]))

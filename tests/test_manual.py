@@ -43,7 +43,7 @@ def test_the_tutorial_does_what_it_says(tmp_path, naapoet, python):
         last = results.isel(time=-1)
         assert last["Calcite"][:12].max() == 0 < last["Calcite"][15:].min()
         assert last["pH"][0] < 4 < 7 < last["pH"][-1]
-        assert results.attrs["surrogate_cell_steps"] == 0
+        assert results.attrs["network_cell_steps"] == 0
     assert json.loads(naapoet("compare", "column", "exact", "--json", cwd=tmp_path).stdout)["error"] < 0.01
     assert 50 < int(printed.partition("%")[0]) < 100
 

@@ -68,12 +68,9 @@ class _Benchmark:
 
     def announce(self) -> None:
         missing = [row for row, repeat in self.turns if not self.runs.finished(row, repeat)]
-        if self.reference:
-            core_seconds = self.reference["wall_s"] * self.reference["ranks"]
-        else:
-            core_seconds, missing = forecast.exact_core_seconds(self.case), [REFERENCE, *missing]
+        missing += [REFERENCE] * (not self.reference)
         trains = self.needs_model and not self.training
-        seconds = forecast.expected_seconds(missing, trains, core_seconds / self.launcher.ranks)
+        seconds = forecast.expected_seconds(self.case, missing, trains, self.launcher.ranks)
         self.say(
             f"Expected duration: about {duration(seconds)} (estimated). "
             f"Runs to make: {len(missing) + trains}, ranks: {self.launcher.ranks}. Keep the machine quiet."
@@ -114,7 +111,7 @@ class _Benchmark:
         if row.needs_model and not self.training:
             return
         if row.bits and read_model(self.runs.model()).predictor is None:
-            self.notes.append("Training left this case to the cache, so no network can be put into integers.")
+            self.notes.append("Training found nothing to learn, so there is no network to put into integers.")
             return
         if outcome := self._attempt(row.name, lambda: self.runs.outcome(row, repeat)):
             self.outcomes[row].append(outcome)

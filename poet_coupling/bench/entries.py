@@ -7,8 +7,10 @@ from typing import Any
 from naa_offload import energy
 from poet_coupling.bench.plan import FPGA, Row, percent
 from poet_coupling.bench.runs import Outcome
+from poet_coupling.reports.accounts import PHASES
 
 Entry = dict[str, Any]
+SOURCES = {"reused": "reuse", "network": "networks", "compiled": "compiled solver", "exact": "PHREEQC"}
 
 
 def entry_for(row: Row, outcomes: Sequence[Outcome]) -> Entry:
@@ -16,6 +18,8 @@ def entry_for(row: Row, outcomes: Sequence[Outcome]) -> Entry:
     typical = sorted(outcomes, key=joules)[len(outcomes) // 2]
     comparisons = [outcome["comparison"] for outcome in outcomes]
     worst = max(comparisons, key=lambda comparison: comparison.error)
+    # A run stored before there was a compiled solver does not divide its surrogates' count.
+    counts = {"compiled_cell_steps": 0, "network_cell_steps": typical["surrogate_cell_steps"]} | typical
     return {
         "name": row.name,
         "kind": row.kind,
@@ -26,7 +30,7 @@ def entry_for(row: Row, outcomes: Sequence[Outcome]) -> Entry:
         "worst_field": worst.worst_field if worst.error else None,
         "ph_difference": max(comparison.ph_difference for comparison in comparisons),
         "estimated_error": typical["estimated_error"],
-        "exact_share": typical["exact_cell_steps"] / typical["cell_steps"],
+        **{f"{source}_share": counts[f"{source}_cell_steps"] / typical["cell_steps"] for source in SOURCES},
         "offloaded_share": typical["offloaded_cell_steps"] / typical["cell_steps"],
         "ranks": typical["ranks"],
         **cost_of(typical),
@@ -40,8 +44,14 @@ def entry_for(row: Row, outcomes: Sequence[Outcome]) -> Entry:
 
 
 def cost_of(outcome: Outcome) -> dict[str, Any]:
-    costs = {key: outcome[key] for key in ("wall_s", "phases_s", "energy")}
-    return costs | {"wall_source": outcome.get("wall_source", "measured")}
+    """A stored run may know fewer phases."""
+    nothing, used = dict.fromkeys(PHASES, 0.0), outcome["energy"]
+    return {
+        "wall_s": outcome["wall_s"],
+        "wall_source": outcome.get("wall_source", "measured"),
+        "phases_s": nothing | outcome["phases_s"],
+        "energy": used | {"by_phase": nothing | used["by_phase"]},
+    }
 
 
 def joules(entry: Entry) -> float:
@@ -97,7 +107,7 @@ def conclusions(entries: Sequence[Entry], target: float) -> list[str]:
         sentences = [f"{at}, nothing that was tried takes less energy than exact chemistry in a single run."]
     else:
         gain = _gain(exact, first, **first["first_run"])
-        sentences = [f"{at} this case takes {gain}, all learning included ({first['name']})."]
+        sentences = [f"{at} this case takes {gain}, from nothing ({first['name']})."]
     if later["uses_model"]:
         gain = _gain(exact, later, later["wall_s"], joules(later), later["energy"]["source"])
         rival, runs = list(later["pays_after_runs"].items())[-1]

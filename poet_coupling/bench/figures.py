@@ -15,21 +15,22 @@ from matplotlib.transforms import Bbox
 
 from poet_coupling.bench.entries import Entry, joules, pareto_front
 from poet_coupling.bench.maps import error_map, exact_share_map
-from poet_coupling.bench.plan import CACHE, EXACT, FPGA, INTEGER, LEARNING, MODEL, OFFLOAD, percent
+from poet_coupling.bench.plan import CACHE, COMPILED, DEFAULT, EXACT, FPGA, INTEGER, MODEL, OFFLOAD, percent
 from poet_coupling.reports.accounts import PHASES
 from poet_coupling.results import Results
 
 LOOKS = {
     EXACT: ("#000000", "s", "exact"),
     CACHE: ("#E69F00", "D", "cache"),
-    LEARNING: ("#0072B2", "o", "learning as it runs"),
+    COMPILED: ("#882255", "X", "compiled solver"),
+    DEFAULT: ("#0072B2", "o", "default"),
     MODEL: ("#009E73", "^", "with a trained model"),
     OFFLOAD: ("#CC79A7", "v", "model on an NAA"),
     INTEGER: ("#56B4E9", "P", "model in integers"),
     FPGA: ("#D55E00", "h", "model on an FPGA"),
 }
 FILLS = {"measured": "full", "mixed": "left", "modelled": "none"}
-_PHASE_COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#0072B2", "#CC79A7", "#999999")
+_PHASE_COLOURS = ("#56B4E9", "#E69F00", "#882255", "#009E73", "#0072B2", "#CC79A7", "#999999")
 _GREY = "#555555"
 _MARKER_PT = 9
 # In order of preference: a front leaves its points upward and to the right.
@@ -106,7 +107,7 @@ def _tag(panel: Axes, runs: Sequence[Entry], cost: Cost) -> None:
     radius = panel.figure.dpi / 72 * (_MARKER_PT / 2 + 1)
     taken = [Bbox([centre - radius, centre + radius]) for centre in panel.transData.transform(points)]
     for entry, point in zip(runs, points, strict=True):
-        if entry["kind"] in (LEARNING, MODEL) or entry["bits"]:
+        if entry["kind"] in (DEFAULT, MODEL) or entry["bits"]:
             text = f"{entry['bits']} bits" if entry["bits"] else percent(entry["tolerance"])
             tag = panel.annotate(text, point, (0, 0), textcoords="offset points", size=8, in_layout=False)
             tag.set_color(LOOKS[entry["kind"]][0])
@@ -161,7 +162,11 @@ def maps(entries: Sequence[Entry], folder: Path, reference: Path) -> Figure:
         with Results(folder / entry["folder"]) as run, Results(reference) as exact:
             _map(left, run, 100 * error_map(run, exact), "magma_r", f"{entry['name']}: error (%)")
             _map(
-                right, run, 100 * exact_share_map(run), "Blues", f"{entry['name']}: steps solved exactly (%)"
+                right,
+                run,
+                100 * exact_share_map(run),
+                "Blues",
+                f"{entry['name']}: steps solved by PHREEQC (%)",
             )
     return figure
 

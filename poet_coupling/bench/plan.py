@@ -6,20 +6,23 @@ from pathlib import Path
 
 from naa_offload import links
 from poet_coupling.errors import InputError
-from poet_coupling.simulation.options import Options
+from poet_coupling.simulation.options import CHEMISTRIES, Options
 
-EXACT, CACHE, LEARNING, MODEL, OFFLOAD, INTEGER, FPGA = KINDS = (
+EXACT, CACHE, COMPILED, DEFAULT, MODEL, OFFLOAD, INTEGER, FPGA = KINDS = (
     "exact",
     "cache",
+    "compiled",
     "learning",
     "model",
     "offload",
     "integer",
     "fpga",
 )
+NAMES = {DEFAULT: "default"}
+"""What a kind of row is called, where that is not its key. `--rows` takes either."""
 ON_AN_NAA = (OFFLOAD, INTEGER, FPGA)
 TOLERANCES = (0.01, 0.03, 0.003)
-BITS = (16, 12)  # At 8 bits the gate may reject most cells, and the row then costs another exact run.
+BITS = (16, 12)  # At 8 bits the gate may reject most cells.
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Row:
     @property
     def needs_model(self) -> bool:
         return self.kind in (MODEL, OFFLOAD, INTEGER)
+
+    @property
+    def needs_naa(self) -> bool:
+        return self.kind in ON_AN_NAA
+
+    @property
+    def chemistry(self) -> str:
+        return self.kind if self.kind in CHEMISTRIES else "surrogate"
 
 
 REFERENCE = Row(EXACT, EXACT, ("--chemistry", "exact"))
@@ -58,7 +69,7 @@ class Plan:
         from naa_offload.integers import PRECISIONS
 
         for kind in (kind for kind in self.kinds if kind not in KINDS):
-            raise InputError(f"--rows has {kind!r}. Choose from {', '.join(KINDS)}.")
+            raise InputError(f"--rows has {kind!r}. Choose from {', '.join(map(NAMES.get, KINDS, KINDS))}.")
         for kind in (kind for kind in self.kinds if kind not in possible_kinds()):
             raise InputError(f"--rows has {kind!r}, which runs on an NAA and so needs Linux. Leave it out.")
         for bits in (bits for bits in self.bits if bits not in PRECISIONS):
@@ -78,7 +89,8 @@ class Plan:
         urls = self.naa or (() if os.environ.get("NAA_SPEC", "").strip() else ("local",))
         rows = [
             _row(CACHE, target, "--chemistry", "cache"),
-            *(_row(LEARNING, tolerance) for tolerance in tolerances),
+            _row(COMPILED, target, "--chemistry", "compiled"),
+            *(_row(DEFAULT, tolerance) for tolerance in tolerances),
             *(_row(MODEL, tolerance, *["--frozen"] * (tolerance >= target)) for tolerance in tolerances),
             _row(OFFLOAD, target, "--frozen", *(f"--naa={url}" for url in urls)),
             *(_row(INTEGER, target, "--frozen", bits=bits) for bits in sorted(set(self.bits), reverse=True)),
@@ -91,10 +103,16 @@ def possible_kinds() -> tuple[str, ...]:
     return tuple(kind for kind in KINDS if links.is_supported() or kind not in ON_AN_NAA)
 
 
+def kinds_in(text: str) -> tuple[str, ...]:
+    """The value of `--rows`."""
+    keys = {name: kind for kind, name in NAMES.items()}
+    return tuple(keys.get(word, word) for word in text.lower().replace(",", " ").split())
+
+
 def percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
 def _row(kind: str, tolerance: float, *flags: str, bits: int | None = None) -> Row:
-    name = f"{f'int{bits}' if bits else kind} {percent(tolerance)}"
+    name = f"{f'int{bits}' if bits else NAMES.get(kind, kind)} {percent(tolerance)}"
     return Row(kind, name, (*flags, "--tolerance", repr(tolerance)), tolerance, bits)

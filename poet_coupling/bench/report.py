@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from poet_coupling.bench.entries import Entry, best_within, joules
+from poet_coupling.bench.entries import SOURCES, Entry, best_within, joules
 from poet_coupling.bench.journal import CSV, JSON, PAGE, PICTURE, Journal
 from poet_coupling.bench.plan import percent
 from poet_coupling.results.storage import spreadsheet_text
@@ -47,6 +47,7 @@ def _csv_line(case: str, entry: Entry) -> dict[str, object]:
     for key in ("wall_s", "joules", "error"):
         values = [repeat[key] for repeat in entry["repeats"]]
         line |= {f"least_{key}": min(values, default=None), f"most_{key}": max(values, default=None)}
+    line |= {f"{source}_share": entry[f"{source}_share"] for source in SOURCES}
     return {key: spreadsheet_text(cell) if isinstance(cell, str) else cell for key, cell in line.items()}
 
 
@@ -84,4 +85,4 @@ def _page(content: dict[str, Any], pictures: dict[str, str]) -> str:
     pages.filters |= {"duration": duration, "percent": percent, "joules": joules}
     pages.filters |= {"share": lambda share: percent(float(f"{share:.2g}")), "whole": "{:,.0f}".format}
     template = pages.from_string(Path(__file__).with_name("report.html.jinja").read_text("utf-8"))
-    return template.render(content, pictures=pictures)
+    return template.render(content, pictures=pictures, sources=SOURCES)

@@ -18,7 +18,7 @@ def bench(
     rows: Annotated[
         str | None,
         typer.Option(
-            metavar="KIND,...", help="Of cache, learning, model, offload, integer and fpga. Default: all."
+            metavar="KIND,...", help="Some of cache, compiled, default, model, offload, integer and fpga."
         ),
     ] = None,
     tolerance: Annotated[
@@ -56,7 +56,7 @@ def bench(
     if not (starter := launcher_for(join_job(), launcher)):
         return
     chosen = plan.Plan(
-        kinds=plan.possible_kinds() if rows is None else tuple(rows.lower().replace(",", " ").split()),
+        kinds=plan.possible_kinds() if rows is None else plan.kinds_in(rows),
         tolerances=tuple(tolerance or plan.TOLERANCES),
         bits=tuple(bits or plan.BITS),
         naa=tuple(naa or ()),

@@ -47,4 +47,4 @@ def make_bench(naapoet, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def bench(make_bench):
-    return make_bench([14, 10], 40, "--tolerance", "0.03", "--bits", "16")
+    return make_bench([10, 8], 40, "--tolerance", "0.03", "--bits", "16")

@@ -13,11 +13,12 @@ import matplotlib
 import pytest
 
 from poet_coupling.bench.benchmark import benchmark
+from poet_coupling.bench.entries import SOURCES
 from poet_coupling.bench.figures import trade_offs
 from poet_coupling.bench.journal import REPORT_FILES, Journal
 from poet_coupling.bench.launcher import Launcher, launcher_for
 from poet_coupling.bench.maps import error_map, exact_share_map
-from poet_coupling.bench.plan import KINDS, Plan
+from poet_coupling.bench.plan import KINDS, Plan, kinds_in
 from poet_coupling.bench.reference import read_reference
 from poet_coupling.case import load_case
 from poet_coupling.errors import InputError
@@ -39,7 +40,21 @@ def test_each_row_has_its_own_runs_figures(bench):
         assert run["error"] == compare(bench.folder / run["folder"], bench.folder / "runs/exact").error
         assert (run["wall_s"], run["energy"]) == (summary["wall_s"], summary["energy"])
         assert (run["offloaded_share"] > 0) == (kind in ("offload", "integer"))
-    assert bench.runs["model"]["exact_share"] < bench.runs["exact"]["exact_share"] == 1
+
+
+def test_each_source_works_in_the_rows_that_have_it(bench):
+    shares = {kind: {name: run[f"{name}_share"] for name in SOURCES} for kind, run in bench.runs.items()}
+    assert all(sum(row.values()) == pytest.approx(1) for row in shares.values())
+    assert shares["exact"]["exact"] == 1
+    assert shares["cache"]["network"] == shares["cache"]["compiled"] == 0
+    assert shares["compiled"]["compiled"] > 0.99
+    assert shares["learning"]["compiled"] > 0 == shares["learning"]["network"]
+    assert all(shares[kind]["network"] > 0 for kind in ("model", "offload", "integer"))
+
+
+def test_the_default_row_goes_by_its_name_or_its_kind(bench):
+    assert bench.runs["learning"]["name"] == "default 3%"
+    assert kinds_in("Default, learning") == ("learning", "learning")
 
 
 def test_a_first_run_bears_training_and_export(bench):
@@ -124,7 +139,7 @@ def test_a_laptop_makes_the_rows_that_need_no_naa(naapoet, small_case, tmp_path)
     root, case = Path(__file__).parents[3], small_case([3], 2)
     laptop = {"PYTHONPATH": f"{root / 'tests/laptop'}:{root}", "PYTHONWARNDEFAULTENCODING": "1"}
     naapoet("bench", case, "-o", tmp_path / "out", "--tolerance", 0.1, env=laptop, timeout=600)
-    assert [run["kind"] for run in content_of(tmp_path / "out")["runs"]] == list(KINDS[:4])
+    assert [run["kind"] for run in content_of(tmp_path / "out")["runs"]] == list(KINDS[:5])
     for command in (["bench", case, "--rows", "offload"], ["run", case, "--naa", "local"]):
         assert "needs Linux" in naapoet(*command, "-o", tmp_path / "no", env=laptop, status=2).stderr
 
@@ -204,12 +219,27 @@ def test_overwrite_replaces_another_run_and_leaves_other_files(bench, small_case
 def test_a_reference_must_be_an_exact_run_of_the_case(bench, small_case):
     for folder, case, cause in [
         ("runs/cache-3", bench.case, "was run with --chemistry cache"),
-        ("runs/exact", small_case([14, 10], 50), "ends at step 40, and the case at 50"),
+        ("runs/exact", small_case([10, 8], 50), "ends at step 40, and the case at 50"),
     ]:
         with pytest.raises(InputError, match=cause):
             read_reference(bench.folder / folder, load_case(case))
     with pytest.raises(InputError, match=r"other grid\.cells"):
-        read_reference(bench.folder / "runs/exact", load_case(small_case([10, 14], 40)))
+        read_reference(bench.folder / "runs/exact", load_case(small_case([8, 10], 40)))
+
+
+def test_a_reference_from_before_the_compiled_solver_serves(bench, tmp_path):
+    reference = shutil.copytree(bench.folder / "runs/exact", tmp_path / "reference")
+    summary = json.loads((reference / "summary.json").read_text())
+    del summary["compiled_cell_steps"], summary["network_cell_steps"]
+    del summary["phases_s"]["compiled_chemistry"], summary["energy"]["by_phase"]["compiled_chemistry"]
+    (reference / "summary.json").write_text(json.dumps(summary))
+    plan = Plan(kinds=(), reference=reference)
+    (exact,) = benchmark(load_case(bench.case), tmp_path / "out", plan, Launcher(), lambda _: None)["runs"]
+    assert (exact["exact_share"], exact["compiled_share"], exact["phases_s"]["compiled_chemistry"]) == (
+        1,
+        0,
+        0,
+    )
 
 
 def test_a_journal_of_format_1_serves_its_own_case_only(small_case, tmp_path):
