@@ -116,7 +116,7 @@ def test_the_advised_changes_resume(run_column, monkeypatch):
     def failing(self, columns, dt, step, *rest):
         if step == 3:
             raise poet.RunError("no convergence.")
-        react(self, columns, dt, step, *rest)
+        return react(self, columns, dt, step, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(Engine, "react", failing)

@@ -26,11 +26,12 @@ def stop_after(monkeypatch):
     advance = Simulation.advance
 
     def arrange(step):
-        def signalled(self):
-            advance(self)
+        def signalled(self, most):
+            passed = advance(self, min(most, step - self.step))
             if self.step == step:
                 monkeypatch.setattr(Simulation, "advance", advance)
                 signal.raise_signal(signal.SIGTERM)
+            return passed
 
         monkeypatch.setattr(Simulation, "advance", signalled)
         return pytest.raises(poet.RunError, match="Stopped")
@@ -178,9 +179,9 @@ def test_files_with_no_settings_fewer_fields_and_other_rock_numbers_resume(run_c
 def test_an_input_edited_during_the_run_is_not_taken_for_the_runs_own(run_column, tmp_path, monkeypatch):
     advance, edited = Simulation.advance, EXCHANGER.replace("1e-3", "2e-3")
 
-    def editing(self):
+    def editing(self, most):
         (tmp_path / "in.pqi").write_text(f"{edited}SOLUTION 2\n K 2; Cl 2\nEND\n")
-        advance(self)
+        return advance(self, most)
 
     monkeypatch.setattr(Simulation, "advance", editing)
     run_column(2, EXCHANGER)
