@@ -339,7 +339,8 @@ class Engine:
             reused=ledger.cells("reused"),
             predicted=ledger.cells("network"),
             wasteful=ledger.wasteful("compiled"),
-            has_networks=any(source.is_inexact and source.is_ready(batch.dt) for source in self.sources),
+            has_networks=self.estimate.perturbed is not None
+            or any(source.is_inexact and source.is_ready(batch.dt) for source in self.sources),
             fit_seconds=next((price for price in prices if price is not None), None),
         )
         plan, self._learning = policy.plan(

@@ -51,6 +51,13 @@ def test_its_cells_counts_and_estimate_come_back(out):
     assert 0 < abs(engine.estimate.perturbed - simulation.columns).max() < 1e-5
 
 
+def test_it_goes_on_without_its_networks_and_keeps_their_error_in_the_estimate(out):
+    case = out / "case.toml"
+    case.write_text(case.read_text().replace("steps = 12", "steps = 30"))
+    with poet.run(case, out, resume=True, chemistry="compiled") as results:
+        assert 2e-5 < results.attrs["estimated_error"] < 0.01
+
+
 def test_it_goes_on_with_its_results_and_networks_on_two_ranks(naapoet, out, tmp_path):
     case = out / "case.toml"
     stored = read_model(io.BytesIO(read_checkpoint(out, poet.load_case(case), World()).shared["model"]))
