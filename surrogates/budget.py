@@ -23,6 +23,7 @@ _GROWTH_MEMORY = 0.7
 _AIM = 0.35  # Beyond this share of the tolerance, an estimated error tightens the allowances.
 _STRICTEST = 30.0
 _STRICTNESS_MEMORY = 0.95
+_LEAST_TRACE = 1e-22  # mol: sixty atoms.
 
 
 def ph_tolerance(tolerance: float) -> float:
@@ -205,8 +206,14 @@ class Budget:
         self.scales, self._runs_out = field_scales(*_hull(self._saved, self._latest)), runs_out > 0
 
     def _permitted(self) -> np.ndarray:
-        """The moles by which each amount may be off at a saved step."""
-        permitted = self.tolerance * self.scales + self.negligible
+        """The moles by which each amount may be off at a saved step.
+
+        An element whose whole field lies under the floor of the scales is held to its own size.
+        """
+        scales, elements = self.scales.copy(), self.layout.elements
+        largest = _hull(self._saved, self._latest)[1, elements]
+        np.minimum(scales[elements], largest, out=scales[elements], where=largest > _LEAST_TRACE)
+        permitted = self.tolerance * scales + self.negligible
         permitted[CHARGE] = np.inf
         return permitted
 
