@@ -11,6 +11,7 @@ from poet_coupling.reaction.assembly import network_of
 from poet_coupling.reaction.sources.network import Network
 from poet_coupling.simulation.simulation import Simulation
 from surrogates.layout import CHARGE
+from surrogates.samples import ROUNDING
 
 _REPEATED_SOLVES = 4
 
@@ -73,11 +74,16 @@ def _networks(network: Network, simulation: Simulation) -> dict[str, Any]:
 
 
 def _noise(simulation: Simulation) -> float:
-    """How far two exact runs may differ: solves repeated from other first guesses, as a random walk."""
+    """How far two exact runs may differ: solves repeated from other first guesses, as a random walk.
+
+    They also differ by the rounding of H, which sets pe wherever nothing buffers it.
+    """
     engine, layout, columns = simulation.engine, simulation.layout, simulation.columns
     spread = np.linspace(0, columns.shape[1] - 1, min(_REPEATED_SOLVES, columns.shape[1])).astype(int)
     states, solve = columns.T[spread], partial(engine.exact.solve, dt=simulation.case.time.step)
-    differences = np.nan_to_num(abs(solve(states) - solve(states[::-1])[::-1]))[:, : layout.amounts]
+    rounded = states[::-1].copy()
+    rounded[:, layout.fields.index("H")] += ROUNDING
+    differences = np.nan_to_num(abs(solve(states) - solve(rounded)[::-1]))[:, : layout.amounts]
     walk = simulation.world.max(differences.max(axis=0, initial=0.0)) * np.sqrt(engine.budget.steps)
     return float(
         np.delete(np.maximum(walk - engine.budget.negligible, 0) / engine.budget.scales, CHARGE).max()
