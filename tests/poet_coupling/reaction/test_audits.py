@@ -1,0 +1,132 @@
+"""The compiled solver is never trusted blindly: what it gets wrong or cannot do goes to PHREEQC."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import poet_coupling as poet
+from poet_coupling.reaction.sources.compiled import Compiled
+from poet_coupling.results import compare
+
+FAULTY = Path(__file__).with_name("faulty_solver.py")
+CELLS, STEPS = 20, 20
+CASE = f"""
+grid = {{cells = [{CELLS}], size = [0.4], zones = "zones.npy"}}
+chemistry = {{database = "phreeqc.dat", input = "in.pqi"}}
+transport = {{diffusion = 2e-7}}
+boundary = [{{side = "x-", solution = 9}}]
+time = {{step = 1000, steps = {STEPS}, save_every = 1}}
+"""
+TWO_ROCKS = """RATES
+Salt
+10 SAVE 5e-5 * M * TIME
+SOLUTION 1-2
+ Na 1; Cl 1
+SOLUTION 9
+ Ca 2; Cl 4
+END
+EXCHANGE 1
+ X 1e-3; -equilibrate 1
+KINETICS 2
+Salt
+ -formula KCl; -m 2e-3; -tol 1e-12
+USE solution none
+END
+"""
+
+
+@pytest.fixture
+def two_zones(tmp_path):
+    """two_zones(script) writes a case whose first half is zone 1, and runs it into `exact`."""
+
+    def write(script=TWO_ROCKS):
+        np.save(tmp_path / "zones.npy", np.repeat([1, 2], CELLS // 2))
+        (tmp_path / "in.pqi").write_text(script)
+        (tmp_path / "case.toml").write_text(CASE)
+        poet.run(tmp_path / "case.toml", tmp_path / "exact", chemistry="exact").close()
+        return tmp_path / "case.toml"
+
+    return write
+
+
+def summary_within_tolerance(folder):
+    assert compare(folder, folder.with_name("exact")).error < 0.01
+    return json.loads((folder / "summary.json").read_text())
+
+
+@pytest.mark.parametrize(("first_step", "ranks"), [(1, 1), (8, 1), (8, 2)])
+def test_a_solver_that_goes_wrong_in_one_zone_loses_that_zone(python, two_zones, tmp_path, first_step, ranks):
+    command = ("run", two_zones(), "-o", tmp_path / "out", "--chemistry", "compiled")
+    done = python(FAULTY, first_step, 0.5, *command, ranks=ranks)
+    summary = summary_within_tolerance(tmp_path / "out")
+    assert done.stderr.count("PHREEQC solves") == done.stderr.count("solves zone 2") == 1
+    assert list(summary["left_to_phreeqc"]) == ["2"]
+    assert ("in a trial" if first_step == 1 else f"in step {first_step} it") in summary["left_to_phreeqc"][
+        "2"
+    ]
+    assert summary["failed_audits"] > 0
+    assert summary["exact_cell_steps"] == (STEPS + 1 - first_step) * CELLS // 2
+    assert summary["cell_steps"] == CELLS * STEPS
+
+
+def test_a_lost_zone_stays_lost_after_a_resume(python, two_zones, tmp_path):
+    case, out = two_zones(), tmp_path / "out"
+    case.write_text(CASE.replace(f"steps = {STEPS}", "steps = 5"))
+    python(FAULTY, 1, 0.5, "run", case, "-o", out, "--chemistry", "compiled")
+    case.write_text(CASE)
+    poet.run(case, out, resume=True).close()
+    summary = summary_within_tolerance(out)
+    assert list(summary["left_to_phreeqc"]) == ["2"]
+    assert summary["exact_cell_steps"] == summary["compiled_cell_steps"] == CELLS * STEPS // 2
+
+
+def test_a_sound_solver_passes_an_audit_in_every_step(two_zones, tmp_path):
+    poet.run(two_zones(), tmp_path / "out", chemistry="compiled").close()
+    summary = summary_within_tolerance(tmp_path / "out")
+    assert summary["compiled_cell_steps"] == summary["surrogate_cell_steps"] == CELLS * STEPS
+    assert summary["audits"] >= STEPS
+    assert (summary["failed_audits"], summary["left_to_phreeqc"], summary["repeats"]) == (0, {}, 0)
+    assert summary["saved_s"]["compiled"] > 0
+
+
+def test_an_uncovered_zone_goes_to_phreeqc_beside_a_covered_one(two_zones, tmp_path, capsys):
+    script = TWO_ROCKS.replace("5e-5 * M", '5e-5 * M * SYS("K") / SYS("K")')
+    poet.run(two_zones(script), tmp_path / "out", chemistry="compiled").close()
+    summary = summary_within_tolerance(tmp_path / "out")
+    assert summary["exact_cell_steps"] == summary["compiled_cell_steps"] == CELLS * STEPS // 2
+    assert list(summary["left_to_phreeqc"]) == ["2"]
+    assert all(word in summary["left_to_phreeqc"]["2"] for word in ("in.pqi", "3", "SYS"))
+    assert summary["failed_audits"] == 0
+    assert capsys.readouterr().err.count("PHREEQC solves zone 2") == 1
+
+
+def test_cells_that_do_not_converge_go_to_phreeqc_one_by_one(two_zones, tmp_path, monkeypatch):
+    solve = Compiled.solve
+
+    def failing(self, rows, dt):
+        results = solve(self, rows, dt)
+        results[1::4, 0] = np.nan
+        return results
+
+    monkeypatch.setattr(Compiled, "solve", failing)
+    poet.run(two_zones(), tmp_path / "out", chemistry="compiled").close()
+    summary = summary_within_tolerance(tmp_path / "out")
+    assert (summary["exact_cell_steps"], summary["left_to_phreeqc"]) == (CELLS * STEPS // 4, {})
+
+
+def test_a_solver_that_fails_at_great_cost_is_only_tried_now_and_then(column, simulate, monkeypatch):
+    solve, tried = Compiled.solve, []
+
+    def failing(self, rows, dt):
+        results, width = solve(self, rows, dt), self._layout.width
+        tried.append(len(rows))
+        results[:, 0], results[:, width] = np.nan, 1e-3
+        return results
+
+    monkeypatch.setattr(Compiled, "solve", failing)
+    simulation, _ = simulate(column(TWO_ROCKS, [1] * 100, 40))
+    solved = simulation.engine.ledger.cell_steps["exact"]
+    assert solved > 1000
+    assert 0 < sum(tried) < solved / 4

@@ -1,0 +1,117 @@
+"""The chain of sources, and a fifth, of which the engine has never heard."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+from poet_coupling.parallel import World
+from poet_coupling.reaction.assembly import initial_columns
+from poet_coupling.reaction.balance import MassBalance
+from poet_coupling.reaction.engine import Engine
+from poet_coupling.reaction.policy import Wishes
+from poet_coupling.reaction.source import Proposal, Request, Source
+from poet_coupling.reaction.sources.compiled import Compiled
+from poet_coupling.reaction.sources.reuse import Reuse
+from poet_coupling.simulation.setup import chemical_system
+from surrogates.budget import Budget
+
+RATE, STEPS = 1e-4, 6
+SALT = f"""
+RATES; Salt; 10 SAVE {RATE} * M * TIME
+SOLUTION 1-2; Na 1; Cl 1
+SOLUTION 9
+END
+KINETICS 1; Salt; -formula NaCl; -m 1e-3; -tol 1e-12
+KINETICS 2; Salt; -formula NaCl; -m 1e-2; -tol 1e-12
+USE solution none
+END
+"""
+
+
+def test_cells_stay_in_their_places_when_reuse_passes_them_all_on(column, simulate, worst_error, monkeypatch):
+    """Observed cells go round reuse, and join the others again behind it."""
+    sizes, submit = [], Reuse.submit
+
+    def counting(self, batch, cells):
+        request = submit(self, batch, cells)
+        sizes.append(len(request.cells))
+        return request
+
+    monkeypatch.setattr(Reuse, "submit", counting)
+    case = column(SALT, [1, 2] * 4, 20, observation=[{"name": "well", "at": [0.03]}])
+    (simulation, states), (_, exact) = (simulate(case, chemistry=name) for name in ("cache", "exact"))
+    assert 7 in sizes
+    assert worst_error(states, exact, simulation.layout.fields) < 1e-3
+
+
+class ClosedForm(Source):
+    """Dissolves the salt by its exponential, in the cells that have little of it."""
+
+    name, solves = "closed form", True
+
+    def __init__(self, layout, rate):
+        self.layout, self.rate, self.answered = layout, rate, 0
+
+    def submit(self, batch, cells):
+        self.cells = cells[batch.before[self.layout.solid.start, cells] <= 1e-3]
+        return Request(work=batch.before.T[self.cells])
+
+    def solve(self, rows, dt):
+        gone, after = rows[:, self.layout.solid] * -np.expm1(-self.rate * dt), rows.copy()
+        after[:, self.layout.solid] -= gone
+        after[:, self.layout.dissolved] += gone @ self.layout.stoichiometry
+        return np.column_stack([after, np.full(len(rows), 1e-8)])
+
+    def collect(self, batch, solved):
+        self.answered += len(self.cells)
+        return Proposal(self.cells, solved[:, :-1].T, solved[:, -1])
+
+    def audits(self, cells, seconds):
+        return 1
+
+    def save(self):
+        return {"answered in closed form": np.array([self.answered])}
+
+    def restore(self, stored):
+        (self.answered,) = stored["answered in closed form"]
+
+
+@pytest.fixture
+def assemble(column):
+    case, world = column(SALT, [1, 2, 1, 2, 2], STEPS), World()
+    system = chemical_system(case)
+
+    def make(rate, notify):
+        layout, columns = system.layout, initial_columns(case, system, world)
+        sources = [ClosedForm(layout, rate), Compiled(system, columns.shape[1], 0.01)]
+        budget = Budget(layout, 0.01, np.zeros(layout.amounts), STEPS)
+        balance, wishes = MassBalance(system, case.grid, world), Wishes(compiled=True)
+        return columns, Engine(
+            system, sources, columns, budget, balance, world, wishes, 0, lambda _: nullcontext(), notify
+        )
+
+    return make
+
+
+@pytest.mark.parametrize(("rate", "served"), [(RATE, 2), (1.2 * RATE, 0)], ids=["right", "wrong"])
+def test_a_new_source_is_asked_audited_counted_and_restored(assemble, rate, served):
+    notices = []
+    columns, engine = assemble(rate, notices.append)
+    salt = columns[engine.layout.fields.index("Salt")]
+    expected = salt * np.exp(-RATE * 1000 * STEPS)
+    for step in range(1, STEPS + 1):
+        assert engine.react(columns, 1000.0, step, is_saved=True)
+    np.testing.assert_allclose(salt, expected, rtol=1e-3)
+    counts = {"closed form": served * STEPS, "compiled": (5 - served) * STEPS, "exact": 0}
+    assert engine.ledger.cell_steps == counts
+    assert (
+        len(notices)
+        == len(engine.roster.barred["closed form"])
+        == (0 if served else len(engine.system.rocks))
+    )
+
+    _, resumed = assemble(rate, notices.append)
+    resumed.restore(columns, *engine.save())
+    assert resumed.sources[0].answered == served * STEPS
+    assert (resumed.ledger.cell_steps, resumed.roster.barred) == (counts, engine.roster.barred)
