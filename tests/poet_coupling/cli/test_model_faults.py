@@ -44,6 +44,10 @@ def edited(change):
     return edit
 
 
+def add_unsolved_sample(file):
+    file["samples"] = np.full((1, file.pop("samples").shape[1]), np.nan)
+
+
 def beside(name, old, new):
     return lambda path: (other := path.parents[1] / name).write_text(other.read_text().replace(old, new))
 
@@ -54,7 +58,7 @@ FAULTS = {
     "damaged or no model": lambda path: path.write_bytes(b""),
     "is no naapoet model": lambda path: shutil.copy(path.with_name("results.h5"), path),
     "newer format 99. Upgrade": edited(lambda file: file.attrs.modify("format_version", 99)),
-    "samples is not finite": edited(lambda file: file["samples"].__setitem__((0, 0), np.nan)),
+    "samples is not finite": edited(add_unsolved_sample),
     "damaged": edited(lambda file: file.pop("layout/sites")),
     "time step of 100 s, but the case has 50 s": beside("case.toml", "step = 100", "step = 50"),
     "another chemistry: it knows": beside("in.pqi", "Calcite", "Gypsum"),
@@ -85,6 +89,7 @@ def test_two_ranks_exit_with_one_message_and_write_nothing(folder, naapoet, brok
     done = naapoet(
         "run", "case.toml", "-o", "out", "--model", "first/model.h5", ranks=2, status=2, cwd=folder
     )
-    assert done.stderr.count("naapoet: ") == done.stderr.count(broken) == 1
+    assert done.stderr.count("naapoet: ") == 1
+    assert broken in done.stderr.splitlines()[0]
     assert "Traceback" not in done.stderr
     assert not (folder / "out").exists()

@@ -51,6 +51,18 @@ def test_its_cells_counts_and_estimate_come_back(out):
     assert 0 < abs(engine.estimate.perturbed - simulation.columns).max() < 1e-5
 
 
+@pytest.mark.parametrize("out", [1], indirect=True)
+def test_one_of_format_1_that_has_lost_mass_is_refused_and_left_as_it_is(out):
+    case = out / "case.toml"
+    case.write_text(case.read_text().replace("steps = 12", "steps = 20"))
+    with h5py.File(out / "checkpoint.h5", "r+") as file:
+        file[f"columns/{json.loads(file.attrs['column_names']).index('Cl')}"][:] *= 0.9
+    before = {path: path.read_bytes() for path in out.glob("*.h5")}
+    with pytest.raises(poet.InputError, match="does not balance"):
+        poet.run(case, out, resume=True)
+    assert {path: path.read_bytes() for path in out.glob("*.h5")} == before
+
+
 def test_it_goes_on_without_its_networks_and_keeps_their_error_in_the_estimate(out):
     case = out / "case.toml"
     case.write_text(case.read_text().replace("steps = 12", "steps = 30"))

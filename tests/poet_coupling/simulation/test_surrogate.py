@@ -58,6 +58,15 @@ def test_learning_from_nothing_keeps_the_promise(learned, large):
     assert read_model(learned / "model.h5").predictor
 
 
+@pytest.mark.slow
+def test_the_default_learns_unasked_what_only_phreeqc_covers(variant, large, tmp_path):
+    case = variant(LARGE, ("30 SAVE moles", '30 SAVE moles\n40 IF M < -1 THEN x = SYS("C")'))
+    poet.run(case, tmp_path / "out").close()
+    summary = kept_promise(tmp_path / "out", large / "reference")
+    assert summary["fits"] > summary["compiled_cell_steps"] == 0
+    assert summary["network_cell_steps"] > 0.5 * summary["cell_steps"]
+
+
 def test_a_mineral_that_runs_out_stops_at_zero(learned, large):
     with h5py.File(learned / "results.h5") as ours, h5py.File(large / "reference/results.h5") as reference:
         gone = reference["Calcite"][-2] == 0
