@@ -77,6 +77,7 @@ class Engine:
         self._followed = columns
         """The cells as far into the step as the error estimate's copy is."""
         self._step, self._open_steps, self._counted = 0, 0, self.ledger.cell_steps.copy()
+        self._is_provisional = False
         self._close_ranges(columns, columns, is_saved=True)
 
     def react(
@@ -98,7 +99,7 @@ class Engine:
         if not self._open_steps:
             self._counted = self.ledger.cell_steps.copy()
             self._take_up(self._plan or self._decide(batch, step - 1), batch)
-        self._open_steps += 1
+        self._open_steps, self._is_provisional = self._open_steps + 1, is_provisional
         for cells in self._parts:
             self._answer(0, batch, cells, observed)
         if is_provisional:
@@ -199,6 +200,8 @@ class Engine:
             elif source.solves:
                 audited = self._draw(source, proposal, self.ledger.exact_seconds)
                 places = np.concatenate([audited, proposal.novel])
+                if len(self.system.rocks) > 1 and not self._is_provisional:
+                    places = self._with_each_rock(proposal, places)
                 self._auditor.note(
                     source, self._step, batch.before.T[proposal.cells[places]], proposal.states.T[places]
                 )
@@ -259,6 +262,14 @@ class Engine:
         shares = proposal.weights.cumsum()
         drawn = shares.searchsorted(shares[-1] * self._rng.random(count))
         return np.unique(drawn) if count > 1 else drawn
+
+    def _with_each_rock(self, proposal: Proposal, places: np.ndarray) -> np.ndarray:
+        """Add a cell of each rock that the places lack, so that no small zone goes unaudited."""
+        rocks = self._rocks[proposal.cells]
+        lacking = np.setdiff1d(np.flatnonzero(np.bincount(rocks)), rocks[places])
+        return np.array(
+            [*places, *(self._rng.choice(np.flatnonzero(rocks == rock)) for rock in lacking)], int
+        )
 
     def _keep(self, place: int, batch: Batch, proposal: Proposal) -> None:
         cells = proposal.cells

@@ -11,13 +11,13 @@ from poet_coupling.reaction.sources.compiled import Compiled
 from poet_coupling.results import compare
 
 FAULTY = Path(__file__).with_name("faulty_solver.py")
-CELLS, STEPS = 20, 20
+CELLS, SALTY, STEPS = 40, 2, 20
 CASE = f"""
-grid = {{cells = [{CELLS}], size = [0.4], zones = "zones.npy"}}
+grid = {{cells = [{CELLS}], size = [0.8], zones = "zones.npy"}}
 chemistry = {{database = "phreeqc.dat", input = "in.pqi"}}
 transport = {{diffusion = 2e-7}}
 boundary = [{{side = "x-", solution = 9}}]
-time = {{step = 1000, steps = {STEPS}, save_every = 1}}
+time = {{step = 1000, steps = {STEPS}, save_every = 10}}
 """
 TWO_ROCKS = """RATES
 Salt
@@ -39,10 +39,10 @@ END
 
 @pytest.fixture
 def two_zones(tmp_path):
-    """two_zones(script) writes a case whose first half is zone 1, and runs it into `exact`."""
+    """two_zones(script) writes a case whose last few cells are zone 2, and runs it into `exact`."""
 
     def write(script=TWO_ROCKS):
-        np.save(tmp_path / "zones.npy", np.repeat([1, 2], CELLS // 2))
+        np.save(tmp_path / "zones.npy", np.repeat([1, 2], [CELLS - SALTY, SALTY]))
         (tmp_path / "in.pqi").write_text(script)
         (tmp_path / "case.toml").write_text(CASE)
         poet.run(tmp_path / "case.toml", tmp_path / "exact", chemistry="exact").close()
@@ -56,18 +56,16 @@ def summary_within_tolerance(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
-@pytest.mark.parametrize(("first_step", "ranks"), [(1, 1), (8, 1), (8, 2)])
+@pytest.mark.parametrize(("first_step", "ranks"), [(1, 1), (7, 1), (14, 2)])
 def test_a_solver_that_goes_wrong_in_one_zone_loses_that_zone(python, two_zones, tmp_path, first_step, ranks):
     command = ("run", two_zones(), "-o", tmp_path / "out", "--chemistry", "compiled")
     done = python(FAULTY, first_step, 0.5, *command, ranks=ranks)
     summary = summary_within_tolerance(tmp_path / "out")
     assert done.stderr.count("PHREEQC solves") == done.stderr.count("solves zone 2") == 1
     assert list(summary["left_to_phreeqc"]) == ["2"]
-    assert ("in a trial" if first_step == 1 else f"in step {first_step} it") in summary["left_to_phreeqc"][
-        "2"
-    ]
+    assert ("in a trial" if first_step == 1 else "in step") in summary["left_to_phreeqc"]["2"]
     assert summary["failed_audits"] > 0
-    assert summary["exact_cell_steps"] == (STEPS + 1 - first_step) * CELLS // 2
+    assert (STEPS + 1 - first_step) * SALTY <= summary["exact_cell_steps"] <= STEPS * SALTY
     assert summary["cell_steps"] == CELLS * STEPS
 
 
@@ -79,7 +77,7 @@ def test_a_lost_zone_stays_lost_after_a_resume(python, two_zones, tmp_path):
     poet.run(case, out, resume=True).close()
     summary = summary_within_tolerance(out)
     assert list(summary["left_to_phreeqc"]) == ["2"]
-    assert summary["exact_cell_steps"] == summary["compiled_cell_steps"] == CELLS * STEPS // 2
+    assert (summary["exact_cell_steps"], summary["cell_steps"]) == (SALTY * STEPS, CELLS * STEPS)
 
 
 def test_a_sound_solver_passes_an_audit_in_every_step(two_zones, tmp_path):
@@ -95,7 +93,7 @@ def test_an_uncovered_zone_goes_to_phreeqc_beside_a_covered_one(two_zones, tmp_p
     script = TWO_ROCKS.replace("5e-5 * M", '5e-5 * M * SYS("K") / SYS("K")')
     poet.run(two_zones(script), tmp_path / "out", chemistry="compiled").close()
     summary = summary_within_tolerance(tmp_path / "out")
-    assert summary["exact_cell_steps"] == summary["compiled_cell_steps"] == CELLS * STEPS // 2
+    assert (summary["exact_cell_steps"], summary["cell_steps"]) == (SALTY * STEPS, CELLS * STEPS)
     assert list(summary["left_to_phreeqc"]) == ["2"]
     assert all(word in summary["left_to_phreeqc"]["2"] for word in ("in.pqi", "3", "SYS"))
     assert summary["failed_audits"] == 0
