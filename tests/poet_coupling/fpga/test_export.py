@@ -55,6 +55,10 @@ def served(backend):
             server.kill()
 
 
+def solves(summary):
+    return summary["exact_cell_steps"] + summary["compiled_cell_steps"] + summary["audits"]
+
+
 def fields(folder):
     with h5py.File(folder / "results.h5") as file:
         return {name: file[name][()].tobytes() for name in file if name != "diagnostics"}
@@ -93,7 +97,7 @@ def test_the_folder_explains_itself(study, report):
 
 
 @pytest.mark.needs("verilator", "g++")
-def test_a_run_through_rtl_equals_that_through_fixed_and_declines_few_more_cells(study, run):
+def test_a_run_through_rtl_equals_that_through_fixed_and_costs_few_more_solves(study, run):
     frozen = ["--model", "model.h5", "--frozen", "--seed", 3]
     floating = run("floating", *frozen)
     for backend in ("fixed", "rtl"):
@@ -101,6 +105,7 @@ def test_a_run_through_rtl_equals_that_through_fixed_and_declines_few_more_cells
             summary = run(backend, *frozen, "--naa", url)
         assert summary["offloaded_cell_steps"] == summary["network_cell_steps"] > 300
         assert summary["network_cell_steps"] > 0.85 * floating["network_cell_steps"]
+        assert solves(summary) <= 1.5 * solves(floating)
     assert fields(study / "rtl") == fields(study / "fixed") != fields(study / "floating")
 
 

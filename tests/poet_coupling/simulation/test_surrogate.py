@@ -60,7 +60,7 @@ def test_learning_from_nothing_keeps_the_promise(learned, large):
 
 @pytest.mark.slow
 def test_the_default_learns_unasked_what_only_phreeqc_covers(variant, large, tmp_path):
-    case = variant(LARGE, ("30 SAVE moles", '30 SAVE moles\n40 IF M < -1 THEN x = SYS("C")'))
+    case = variant(LARGE, ("30 SAVE moles", '30 SAVE moles * SGN(1 + SYS("C"))'))
     poet.run(case, tmp_path / "out").close()
     summary = kept_promise(tmp_path / "out", large / "reference")
     assert summary["fits"] > summary["compiled_cell_steps"] == 0
