@@ -13,6 +13,7 @@ from poet_coupling.results.checkpoint import Shared
 from surrogates.boxes import census
 from surrogates.budget import Allowance
 from surrogates.columns import gather
+from surrogates.components import REDOX, components
 from surrogates.extents import react
 from surrogates.features import box_keys
 from surrogates.model_file import read_model, write_model
@@ -27,6 +28,8 @@ _NEW_BOXES = 512  # The most that a rank explores at once. Cells in the others a
 _SPOT_CHECKS = 32
 _SAVED_CAUTION = 1.4  # At a saved step, one poor cell is the error of the whole run.
 _OWN_ERROR = 0.6  # The share of the audited error that a member's departure stands for. The bias is the rest.
+_PE_AGREEMENT = 0.1  # A mineral may hold pe through a trace that is smaller than an extent's error.
+_POISING = 1e-8  # mol of electrons. With less, and no reactant to give any, pe means nothing.
 _USELESS_SPREAD = 200.0  # Beyond this, a network says nothing even about how a cell responds.
 
 
@@ -51,6 +54,7 @@ class Network(Source):
             rng,
         )
         self._layout, learner.bits = learner.model.layout, inference.bits
+        self._moves_electrons = components(self._layout.stoichiometry, self._layout)[:, REDOX].any()
         self.offloaded = 0
         """How many accepted predictions came from an NAA."""
         self.refusals = np.zeros(self._layout.width, np.int64)
@@ -93,6 +97,8 @@ class Network(Source):
         if batch.is_saved:  # The water's own pH is the one to keep, and it also tests the prediction.
             ph, pe = self._speciate(states)
             agrees = abs(ph - states[layout.ph]) <= self._allowance.ph
+            is_poised = self._moves_electrons | (abs(components(states.T, layout)[:, REDOX]) > _POISING)
+            agrees &= ~is_poised | (abs(pe - states[layout.pe]) <= _PE_AGREEMENT)
             states[layout.ph], states[layout.pe] = ph, pe
             accepted, states = accepted[agrees], states[:, agrees]
         self._is_accepted = np.zeros(len(risks), bool)

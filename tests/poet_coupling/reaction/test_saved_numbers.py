@@ -13,11 +13,11 @@ WISHES = {"default": Wishes(compiled=True), "networks": Wishes(compiled=True, ne
 both_ways = pytest.mark.parametrize("way", ["default", pytest.param("networks", marks=pytest.mark.slow)])
 
 IRON = """
-SOLUTION 1; pH 6.8 charge; pe 0; Na 3; C(4) 4; Fe(2) 0.1
-EQUILIBRIUM_PHASES 1; Goethite 0 1e-4
+SOLUTION 1; pH 7 charge; pe 0; Na 3; C(4) 3.8; Fe(2) 0.06
+EQUILIBRIUM_PHASES 1; Fe(OH)3(a) 0 1e-4
 SAVE solution 1
 END
-SOLUTION 9; pH 6 charge; pe 0; Na 1; C(4) 3; Fe(2) 0.3
+SOLUTION 9; pH 7 charge; pe 13 O2(g) -0.7; Na 1; C(4) 1.2
 END
 """
 HYDROGEN = """
@@ -71,6 +71,8 @@ def test_ph_and_pe_at_saved_steps_and_observation_points_are_the_waters_own(
     own = own_ph_and_pe(shown[:, layout.dissolved], layout.solutes)
     np.testing.assert_allclose(shown[:, layout.ph], own[:, 0], atol=1e-4)
     np.testing.assert_allclose(shown[:, layout.pe], own[:, 1], atol=0.02)
+    exact = simulate(case, chemistry="exact")[1]
+    np.testing.assert_allclose(states[::5, :, layout.pe], exact[::5, :, layout.pe], atol=0.5)
 
 
 @both_ways
