@@ -1,26 +1,23 @@
-"""A whole run with a local NAA against the same run in process, in turns.
+"""A whole run with a model's networks on a local NAA, against the same run in process, in turns.
 
-python benchmarks/naa_overhead.py CASE [RANKS [REPEATS]]
+python benchmarks/naa_overhead.py CASE MODEL [RANKS [REPEATS]]
 """
 
-import subprocess
 import sys
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import perf_counter
+
+from commands import timed_run
 
 
-def seconds(case: str, ranks: str, *options: str) -> float:
-    with TemporaryDirectory() as folder:
-        start = perf_counter()
-        command = ["mpirun", "-n", ranks, "naapoet", "run", case, "-o", f"{folder}/out", *options]
-        subprocess.run(command, check=True, capture_output=True)
-        return perf_counter() - start
+def main(case: str, model: str, ranks: str = "2", repeats: str = "3") -> None:
+    def seconds(*options: str) -> float:
+        with TemporaryDirectory() as folder:
+            return timed_run(case, folder, "--model", model, "--frozen", *options, ranks=int(ranks))[
+                "command_s"
+            ]
 
-
-def main(case: str, ranks: str = "2", repeats: str = "3") -> None:
-    seconds(case, ranks)  # fills numba's cache
-    pairs = [(seconds(case, ranks), seconds(case, ranks, "--naa", "local")) for _ in range(int(repeats))]
+    pairs = [(seconds(), seconds("--naa", "local")) for _ in range(int(repeats))]
     inside, offloaded = map(median, zip(*pairs, strict=True))
     print(f"in process {inside:.1f} s, --naa local {offloaded:.1f} s: {offloaded / inside:.2f} times as long")
 

@@ -132,7 +132,7 @@ class _Benchmark:
 
     def _tell(self, name: str, outcome: Outcome) -> None:
         used = f"{entries.joules(outcome):,.0f} J ({outcome['energy']['source']})"
-        error = f", error {outcome['comparison'].error:.2%}" if "comparison" in outcome else ""
+        error = f", error {100 * outcome['comparison'].error:.2g}%" if "comparison" in outcome else ""
         self.say(f"{name}: {duration(outcome['wall_s'])}, {used}{error}")
 
     def _entries(self) -> list[Entry]:

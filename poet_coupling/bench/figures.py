@@ -76,8 +76,8 @@ def _trade_off(panel: Axes, content: dict[str, Any], title: str, cost: Cost) -> 
     errors = [repeat["error"] for entry in runs for repeat in entry["repeats"] if repeat["error"] > 0]
     smallest = 10.0 ** math.floor(math.log10(max(1e-6, min([target / 2, *errors]))))
     largest = 3 * max([target, *errors])
-    panel.set_xscale("symlog", linthresh=smallest, linscale=0.4)
-    panel.set(xlim=(-0.2 * smallest, largest), yscale="log", xlabel="True error against exact chemistry")
+    panel.set_xscale("symlog", linthresh=smallest, linscale=0.7)
+    panel.set(xlim=(-0.7 * smallest, largest), yscale="log", xlabel="True error against exact chemistry")
     panel.xaxis.set_major_formatter(FuncFormatter(lambda share, _: percent(share)))
     panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     panel.yaxis.set_major_formatter(FuncFormatter(lambda amount, _: f"{amount:,.10g}"))
