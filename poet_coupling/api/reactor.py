@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -23,16 +22,14 @@ from poet_coupling.reaction.policy import Wishes
 from poet_coupling.simulation.options import Options
 from poet_coupling.simulation.setup import save_model, starting_model
 
-_FIRST_STEPS = (
-    100  # The calls that are expected if none are planned. Twice as many are once they have been made.
-)
+_FIRST_STEPS = 100  # The calls that are expected if none are planned. The plan doubles as they pass it.
 
 
 class Reactor:
     """`reactor(states, dt) -> states`, from the same sources as a run's.
 
     States are float64, cells by `fields`, in moles per kg of initial pore water. Between two calls,
-    transport every column of `states[:, reactor.mobile]` alike. Cells may be in any order.
+    transport every column of `states[:, reactor.mobile]` alike. Cells may be in any order, which they keep.
 
     `zones` gives each cell's PHREEQC number, and `solutions` those of any other waters that will enter.
     `steps` is the number of calls that you plan. Networks serve only calls whose `dt` is `time_step`.
@@ -74,13 +71,14 @@ class Reactor:
             StateColumns(system.layout, self._initial),
             MassBalance(system, case.grid, world),
         )
+        self._notices: list[str] = []
         choice = Choice(
             chemistry=chemistry,
             tolerance=tolerance,
             seed=seed,
             model=None if time_step is None else starting_model(path, case, system),
             wishes=Wishes(networks=bool(path)),
-            notify=partial(warnings.warn, stacklevel=2),
+            notify=self._notices.append,
         )
         self._engine = assemble(case, system, self._initial, self._balance, world, choice)
         self._returned, self._calls = self._initial, 0
@@ -149,6 +147,8 @@ class Reactor:
             engine.go_back(self._returned)
             raise
         self._returned = columns
+        while self._notices:
+            warnings.warn(self._notices.pop(0), stacklevel=2)
         return self._columns.to_caller(columns)
 
     def _check_balance(self, before: np.ndarray, after: np.ndarray) -> None:

@@ -7,6 +7,7 @@ import phreeqc
 import pytest
 
 from poet_coupling import InputError, Reactor
+from poet_coupling.reaction.sources.compiled import Compiled
 from surrogates.model_file import read_model
 
 EXCHANGE = Path(__file__).parents[3] / "data/exchange_column/exchange_column.pqi"
@@ -104,6 +105,7 @@ def test_any_dt_in_shuffled_rows_gives_plain_phreeqcs_answer(
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*solvers take over")
 def test_it_learns_within_the_tolerance_and_hands_its_model_on(tmp_path, plain_phreeqc, worst_error):
     """Acid flows along 40 columns of 40 cells. PHREEQC follows three of the columns."""
     (path := tmp_path / "in.pqi").write_text(BRUCITE)
@@ -146,6 +148,18 @@ def test_a_program_written_for_the_first_release_runs_unchanged(tmp_path):
     reactor.save_model(tmp_path / "model.h5")
     heir = column(cells, steps, model=tmp_path / "model.h5", seed=1, negligible={"K": 1e-9})
     np.testing.assert_allclose(flush(heir, steps, dt)[-1, :, 3:-1], states[:, 3:-1], rtol=1e-3, atol=1e-6)
+
+
+def test_a_call_that_fails_its_audit_is_answered_by_phreeqc_and_says_so_once(tmp_path, monkeypatch):
+    (tmp_path / "decay.pqi").write_text(DECAY)
+    reactor, solve = Reactor(tmp_path / "decay.pqi", zones=[1] * 3, chemistry="compiled"), Compiled.solve
+    states = reactor(reactor.initial_states(), 600)
+    monkeypatch.setattr(Compiled, "solve", lambda self, rows, dt: solve(self, rows, dt / 2))
+    with pytest.warns(UserWarning, match="PHREEQC solves zone 1") as caught:
+        states = reactor(reactor(states, 600), 600)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert reactor.cell_steps == {"exact": 6, "reused": 0, "surrogate": 3}
+    np.testing.assert_allclose(states[:, reactor.fields.index("Salt")], 0.01 * np.exp(-0.18), rtol=1e-4)
 
 
 def test_any_dt_and_calls_past_the_plan_follow_the_rate(tmp_path):
