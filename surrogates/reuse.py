@@ -89,7 +89,7 @@ def _keys(
                 continue
             values = derived[row, : stop - start] if row < 3 else columns[row, start:stop]
             half = np.uint64(1) << shift >> np.uint64(1)
-            origin = np.float64(knee).view(np.uint64) >> shift
+            origin = (np.float64(knee).view(np.uint64) + half) >> shift
             for i in range(stop - start):
                 even = np.float64(values[i] * density + 6755399441055744.0).view(np.uint64)
                 graded = ((np.float64(abs(values[i]) + knee).view(np.uint64) + half) >> shift) - origin

@@ -28,8 +28,9 @@ class Auditor:
 
     def __init__(self, system: ChemicalSystem, roster: Roster, budget: Budget) -> None:
         self._system, self._layout, self._roster, self._budget = system, system.layout, roster, budget
-        self.differences = np.zeros(system.layout.pe)
-        """The largest in each amount and in pH, among answers that agree."""
+        self._largest = np.zeros(system.layout.pe)
+        self._gravest = np.zeros((2, 1, system.layout.amounts))
+        """For each amount, a difference and the change in which it arose."""
         self._noted: dict[Source, list[tuple[np.ndarray, np.ndarray, list[int]]]] = {}
         zones = (system.zones[rock.number] for rock in system.rocks)
         rates = [sum(part.number("tol") for part in zone.of("KINETICS")) for zone in zones]
@@ -74,7 +75,7 @@ class Auditor:
                 reference.rows[rows] = self._roster.behind[source](before[rows], dt, _SUBSTEPS).rows
                 differences[rows], excesses[rows] = self._measure(proposed[rows], reference[rows])
             fails = (excesses > 1).any(axis=1)
-            self.differences = np.maximum(self.differences, differences[~fails].max(axis=0, initial=0.0))
+            self._tally(differences[~fails & (steps > 0)], reference[~fails & (steps > 0)])
             for row in np.flatnonzero(fails):
                 column, when = excesses[row].argmax(), f"step {steps[row]:.0f}" if steps[row] else "a trial"
                 own, theirs = proposed[row, column], reference.after[row, column]
@@ -85,6 +86,26 @@ class Auditor:
         self.forget()
         return Samples.joined(layout, audits), faults
 
+    def errors(self, steps: int) -> np.ndarray:
+        """What the audits that passed say of the error after so many steps, in each amount and in pH."""
+        errors, amounts = self._largest.copy(), slice(self._layout.amounts)
+        np.maximum(
+            errors[amounts], self._repeated(self._gravest[0], self._gravest[1], steps)[0], out=errors[amounts]
+        )
+        return errors
+
+    def _repeated(self, differences: np.ndarray, changes: np.ndarray, steps: int) -> np.ndarray:
+        """A mineral may err alike in every step, for as long as it takes to cross its range."""
+        return self._sums_errors * differences * np.minimum(steps, self._budget.scales / changes.clip(1e-200))
+
+    def _tally(self, differences: np.ndarray, reference: Samples) -> None:
+        amounts = np.arange(self._layout.amounts)
+        self._largest = np.maximum(self._largest, differences.max(axis=0, initial=0.0))
+        changes = np.nan_to_num(abs(reference.after - reference.before))
+        pairs = np.concatenate([self._gravest, [differences[:, amounts], changes[:, amounts]]], axis=1)
+        rows = self._repeated(pairs[0], pairs[1], self._budget.steps).argmax(axis=0)
+        self._gravest = pairs[:, np.newaxis, rows, amounts]
+
     def _measure(self, proposed: np.ndarray, reference: Samples) -> tuple[np.ndarray, np.ndarray]:
         """The differences, and each over what is allowed. One that cannot be had counts as none."""
         layout, budget, amounts = self._layout, self._budget, slice(self._layout.amounts)
@@ -92,7 +113,10 @@ class Auditor:
         differences = abs(proposed - reference.after)[:, : layout.pe]
         differences[:, CHARGE] = 0.0
         differences[np.isnan(differences)] = 0.0
-        change, scales = abs(after - before), budget.scales
+        change, scales = (
+            abs(after - before),
+            np.maximum(budget.scales, np.ptp(before, axis=0) if len(before) else 0),
+        )
         sizes = np.where(self._sums_errors, change + scales / budget.steps, np.maximum(change, scales))
         noise = self._noise[reference.before[:, layout.rock].astype(int), np.newaxis]
         excesses = differences / ph_tolerance(budget.tolerance)

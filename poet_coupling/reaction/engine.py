@@ -141,7 +141,7 @@ class Engine:
         count = int(np.ceil(_CANDIDATES * len(solved) / max(self.ledger.solved.sum(), _CANDIDATES)))
         cells = self._rng.choice(solved, min(count, len(solved)), replace=False)
         rows = np.column_stack(
-            [self._before.T[cells], columns.T[cells], self.ledger.exact_seconds[self._rocks[cells]]]
+            [self._before.T[cells], columns.T[cells], self.ledger.solver_seconds[self._rocks[cells]]]
         )
         return Samples(self.layout, self.world.concatenate(rows))
 
@@ -207,7 +207,8 @@ class Engine:
                 )
             elif source.is_inexact:
                 proposal = self._audit_inexact(source, batch, proposal, solved)
-                self.estimate.follow(batch, source.perturb)
+                if self.estimate.perturbed is not None or self.world.any(bool(len(proposal.cells))):
+                    self.estimate.follow(batch, source.perturb)
             self._keep(place, batch, proposal)
         if source is not self.exact:
             left = cells[self.answered_by[cells] < 0] if len(proposal.cells) < len(cells) else NO_CELLS
@@ -315,7 +316,7 @@ class Engine:
         solve = partial(self.roster.behind[self.sources[0]], dt=batch.dt)
         most = int(_CHECK_SECONDS / self.ledger.solver_seconds.max()) + 1
         with self._phase("inference") if self.estimate.perturbed is not None else nullcontext():
-            own = self.estimate.react(batch, self._origins, solve, most), self._auditor.differences
+            own = self.estimate.react(batch, self._origins, solve, most), self._auditor.errors(self._step)
         distances, audited = self._close_ranges(batch.before, batch.after, batch.is_saved, *own)
         self.estimate.close_step(distances, audited, batch.is_saved)
         self._followed = batch.after
@@ -350,6 +351,7 @@ class Engine:
             reused=ledger.cells("reused"),
             predicted=ledger.cells("network"),
             wasteful=ledger.wasteful("compiled"),
+            has_tables=self.roster.prepared("compiled"),
             has_networks=self.estimate.perturbed is not None
             or any(source.is_inexact and source.is_ready(batch.dt) for source in self.sources),
             fit_seconds=next((price for price in prices if price is not None), None),

@@ -55,6 +55,7 @@ class Costs(NamedTuple):
     has_networks: bool
     fit_seconds: float | None
     """None if nothing may be learned."""
+    has_tables: np.ndarray | bool = False
     wasteful: np.ndarray | bool = False
     """Whether the compiled solver, when last used, failed so often that it cost more than it saved."""
 
@@ -83,9 +84,9 @@ class Plan(NamedTuple):
 
 def plan(wishes: Wishes, costs: Costs, error: float, learning: Learning) -> tuple[Plan, Learning]:
     """The sources for the next step, and whether to fit first. `error` is a share of the tolerance."""
-    cells, steps = costs.cells.sum(), costs.step + costs.steps_left
+    cells = costs.cells.sum()
     retries = costs.step % (_RETRY * costs.steps_taken) < costs.steps_taken
-    repays = costs.cells * steps * costs.exact_seconds > _TABLES_SECONDS
+    repays = costs.has_tables | (costs.cells * costs.steps_left * costs.exact_seconds > _TABLES_SECONDS)
     compiled = wishes.compiled | (repays & (retries | np.logical_not(costs.wasteful)))
     each = min(costs.solver_seconds @ costs.cells / cells, NETWORK_SECONDS if costs.predicted else np.inf)
     reused = bool(

@@ -29,17 +29,20 @@ class Roster:
             source: Teacher(system.layout, sources[place + 1 :], self.serves, phase)
             for place, source in enumerate(sources)
         }
-        self._prepared = {source: np.zeros(len(system.rocks), bool) for source in sources}
+        self._prepared = {source.name: np.zeros(len(system.rocks), bool) for source in sources}
 
     def assign(self, source: Source, wanted: np.ndarray | bool) -> list[int]:
         """Let a source serve these rocks, unless it is barred. Returns those that are new to it."""
-        serves, prepared = self.serves[source], self._prepared[source]
+        serves, prepared = self.serves[source], self._prepared[source.name]
         serves[:] = wanted
         for rock in self.barred[source.name]:
             serves[rock] = False
         new = np.flatnonzero(serves & ~prepared)
         prepared[new] = True
         return new.tolist()
+
+    def prepared(self, name: str) -> np.ndarray | bool:
+        return self._prepared.get(name, False)
 
     def bar(self, source: Source, rock: int, reason: str) -> None:
         self.serves[source][rock] = False

@@ -51,7 +51,7 @@ def _counted(count: int, noun: str) -> str:
 def doubts(summary: dict[str, Any]) -> list[str]:
     """Why a finished run may not have kept its tolerance."""
     tolerance, lines = summary.get("tolerance"), []
-    if tolerance and summary["estimated_error"] > tolerance:
+    if tolerance and summary["estimated_error"] > tolerance >= summary["phreeqc_noise"]:
         lines.append("The estimated error exceeds the tolerance. Check this run against --chemistry exact.")
     if tolerance and (noise := summary["phreeqc_noise"]) > tolerance:
         lines.append(

@@ -25,21 +25,6 @@ from surrogates.speciation.tables import ActivityModel, Phases, Tables
 _MISFIT = 5e-7  # In ln K, from one water to another. Above 1 atm, the volume of water itself causes some.
 
 
-def tables_by_zone(
-    system: ChemicalSystem, kelvin: tuple[float, float] | None = None
-) -> dict[int, Tables | NotCovered]:
-    """Each zone's tables, or the reason that it has none. Zones of one rock share them."""
-
-    def attempt(rock: Rock) -> Tables | NotCovered:
-        try:
-            return tabulate(system, rock, kelvin)
-        except NotCovered as reason:
-            return reason
-
-    by_rock = [attempt(rock) for rock in system.rocks]
-    return {zone: by_rock[int(state[system.layout.rock])] for zone, state in system.initial_states.items()}
-
-
 def tabulate(system: ChemicalSystem, rock: Rock, kelvin: tuple[float, float] | None = None) -> Tables:
     """For a range of temperatures, or else for that of the rock's zone. Raises NotCovered."""
     return _Tabulation(system, rock, system.zones[rock.number], kelvin).result()

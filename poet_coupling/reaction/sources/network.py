@@ -24,10 +24,10 @@ from training.learner import Learner
 _AUDITED_SHARE = 3e-4
 _LEAST_AUDITS, _MOST_AUDITS = 4, 256
 _CHEAP_AUDITS = 2e-3  # Seconds that audits may cost in any step.
+_DENSEST = 0.05  # The share of cells that is audited however cheap that is.
 _NEW_BOXES = 512  # The most that a rank explores at once. Cells in the others are declined.
 _SPOT_CHECKS = 32
 _SAVED_CAUTION = 1.4  # At a saved step, one poor cell is the error of the whole run.
-_OWN_ERROR = 0.6  # The share of the audited error that a member's departure stands for. The bias is the rest.
 _PE_AGREEMENT = 0.1  # A mineral may hold pe through a trace that is smaller than an extent's error.
 _POISING = 1e-8  # mol of electrons. With less, and no reactant to give any, pe means nothing.
 _USELESS_SPREAD = 200.0  # Beyond this, a network says nothing even about how a cell responds.
@@ -116,7 +116,8 @@ class Network(Source):
         )
 
     def audits(self, cells: int, seconds: float) -> int:
-        return int(np.clip(max(_AUDITED_SHARE * cells, _CHEAP_AUDITS / seconds), _LEAST_AUDITS, _MOST_AUDITS))
+        cheap = min(_CHEAP_AUDITS / seconds, _DENSEST * cells)
+        return int(np.clip(max(_AUDITED_SHARE * cells, cheap), _LEAST_AUDITS, _MOST_AUDITS))
 
     def observe(self, batch: Batch, audits: Samples) -> Verdict:
         return Verdict.FAILED if self.learner.absorb(audits, self._allowance) else Verdict.REVISED
@@ -133,7 +134,7 @@ class Network(Source):
             return NO_CELLS, np.empty((len(self._layout.reactants) + 2, 0))
         columns, spread = gather(perturbed, self._cells), prediction.spread[0]
         first = predictor.average(self._columns, self._outputs[:1], allowance)
-        error = _OWN_ERROR * gate.error_per_spread * (first - prediction.outcomes)
+        error = gate.error_per_spread * (first - prediction.outcomes)
         bias = gate.biases(self._boxes.keys).take(self._boxes.box, axis=1)
         with np.errstate(invalid="ignore"):
             error[: len(bias)] += bias * spread * (error[: len(bias)] != 0)

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.differential import DATABASES, random_problem
 from benchmarks.differential.compiled import STARTS, compare
 from poet_coupling.chemistry import ExactChemistry
-from poet_coupling.chemistry.thermodynamics import NotCovered, tables_by_zone, tabulate
+from poet_coupling.chemistry.thermodynamics import NotCovered, tabulate
 from surrogates.speciation import Solver, Tables
 
 WATERS = """
@@ -235,10 +235,10 @@ def test_tables_can_be_stored_without_python_objects(system_of, mixtures):
     ],
 )
 def test_what_is_not_covered_is_told_by_zone_and_line(rock, named, system_of):
-    tables = tables_by_zone(system_of(f"{FRESH}COPY solution 1 3; END\n{rock}\n", zones=(1, 3)))
-    assert isinstance(tables[1], Tables)
+    system = system_of(f"{FRESH}COPY solution 1 3; END\n{rock}\n", zones=(1, 3))
+    assert isinstance(tabulate(system, system.rocks[0]), Tables)
     with pytest.raises(NotCovered, match=named):
-        raise tables[3]
+        tabulate(system, system.rocks[1])
 
 
 def test_a_water_with_several_equilibria_is_not_answered(system_of):
