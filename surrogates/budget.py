@@ -21,6 +21,7 @@ _MOST_WIDENING = 2.0
 _DRIFT = 1.3  # An allowance stands until it is off by this factor, since the gate is calibrated for it.
 _GROWTH_MEMORY = 0.7
 _AIM = 0.35  # Beyond this share of the tolerance, an estimated error tightens the allowances.
+_NEAR = 0.7  # Beyond this, all are as tight as they get.
 _STRICTEST = 30.0
 _STRICTNESS_MEMORY = 0.95
 _LEAST_TRACE = 1e-22  # mol: sixty atoms.
@@ -171,6 +172,7 @@ class Budget:
     def tighten(self, outlook: np.ndarray) -> None:
         """A field is held by its own error, and more gently by the worst, which it may be causing."""
         wanted = np.maximum((outlook / _AIM) ** 2, (outlook.max() / _AIM) ** 0.5)
+        wanted[:] = _STRICTEST if outlook.max() > _NEAR else wanted
         self.strictness = np.maximum(wanted, self.strictness**_STRICTNESS_MEMORY).clip(1.0, _STRICTEST)
 
     def _leverage(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from surrogates.layout import FIRST_ELEMENT, Layout
 from surrogates.samples import ROUNDING
 
 _SHARE = 1 / 30  # Of the tolerance.
+_WIDEST = 3e-4  # Errors under this are not estimated, and those of reuse are a tenth of a box or so.
 _SAVED_SHARE = (
     1e-9  # At a saved step, cells that share a box must share pH and pe, even at the end of a titration.
 )
@@ -47,7 +48,7 @@ class Likeness:
 
     def keys(self, columns: np.ndarray, budget: Budget, is_saved: bool) -> np.ndarray:
         """The same number for cells of one box."""
-        layout, share = self._layout, _SAVED_SHARE if is_saved else _SHARE * budget.tolerance
+        layout, share = self._layout, _SAVED_SHARE if is_saved else min(_SHARE * budget.tolerance, _WIDEST)
         scales = budget.scales + budget.negligible / budget.tolerance
         per_element = abs(layout.stoichiometry[:, layout.elements]) / scales[layout.elements]
         reach = np.maximum(1 / scales[layout.solid], per_element.max(axis=1, initial=0.0))

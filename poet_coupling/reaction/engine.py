@@ -62,7 +62,7 @@ class Engine:
         """The place among the sources of the one that gave each cell its latest state."""
         self.audits = self.failed_audits = 0
         self._balance, self._wishes, self._phase, self._notify = balance, wishes, phase, notify
-        self._auditor, self._rng = (
+        self.auditor, self._rng = (
             Auditor(system, self.roster, budget),
             np.random.default_rng([seed, world.rank]),
         )
@@ -126,7 +126,7 @@ class Engine:
     def go_back(self, columns: np.ndarray) -> None:
         """Forget the latest step and the provisional ones before it. The cells were these before them."""
         self.estimate.shift(columns - self._followed)
-        self._auditor.forget()
+        self.auditor.forget()
         self.ledger.pending[:], self.ledger.cell_steps, self._open_steps = 0, self._counted, 0
 
     def solve(self, states: np.ndarray, dt: float) -> Samples | None:
@@ -202,7 +202,7 @@ class Engine:
                 places = np.concatenate([audited, proposal.novel])
                 if len(self.system.rocks) > 1 and not self._is_provisional:
                     places = self._with_each_rock(proposal, places)
-                self._auditor.note(
+                self.auditor.note(
                     source, self._step, batch.before.T[proposal.cells[places]], proposal.states.T[places]
                 )
             elif source.is_inexact:
@@ -242,7 +242,7 @@ class Engine:
         """Solve what has been noted for audit, and bar a solver from each rock in which it fails."""
         if self.is_exact:
             return True
-        audits, faults = self._auditor.settle(dt)
+        audits, faults = self.auditor.settle(dt)
         self.ledger.record(-1, audits.before[:, self.layout.rock], audits.seconds)
         count, fault_count = self.world.sum(np.array([len(audits), len(faults)])).tolist()
         self.audits, self.failed_audits = self.audits + count, self.failed_audits + fault_count
@@ -316,7 +316,7 @@ class Engine:
         solve = partial(self.roster.behind[self.sources[0]], dt=batch.dt)
         most = int(_CHECK_SECONDS / self.ledger.solver_seconds.max()) + 1
         with self._phase("inference") if self.estimate.perturbed is not None else nullcontext():
-            own = self.estimate.react(batch, self._origins, solve, most), self._auditor.errors(self._step)
+            own = self.estimate.react(batch, self._origins, solve, most), self.auditor.errors(self._step)
         distances, audited = self._close_ranges(batch.before, batch.after, batch.is_saved, *own)
         self.estimate.close_step(distances, audited, batch.is_saved)
         self._followed = batch.after
@@ -372,8 +372,8 @@ class Engine:
                 if reason := self._first(source.prepare(rock)):
                     self.roster.bar(source, rock, reason)
                 elif source.solves:
-                    states = self._auditor.trial_states(rock)[self.world.rank :: self.world.size]
-                    self._auditor.note(source, 0, states, self.roster.alone[source](states, batch.dt).after)
+                    states = self.auditor.trial_states(rock)[self.world.rank :: self.world.size]
+                    self.auditor.note(source, 0, states, self.roster.alone[source](states, batch.dt).after)
                     self._audit_solvers(batch.dt)
         if self.estimate.perturbed is not None and not plan.network.any():
             self.estimate.stop_following()

@@ -30,6 +30,7 @@ class ErrorEstimate:
         self.latest = np.zeros_like(self.differences)
         """The distance of the copy now; for pH, at the latest saved step."""
         self.perturbed: np.ndarray | None = None
+        self._has_stopped = False
         self._deviations: np.ndarray | None = None
 
     @property
@@ -54,6 +55,8 @@ class ErrorEstimate:
 
     def outlook(self, step: int) -> np.ndarray:
         """How much of the tolerance the copy's distance will take by the end."""
+        if self._has_stopped:
+            return np.full_like(self.latest, np.inf)
         if not self.latest.any():
             return self.latest
         return self._budget.outlook(self.shares(self.latest), self._budget.steps - step)
@@ -113,7 +116,8 @@ class ErrorEstimate:
         self.differences = np.maximum(self.differences, np.maximum(audited, distances * is_saved))
 
     def stop_following(self) -> None:
-        """The distance so far stays in the estimate."""
+        """The distance so far stays in the estimate. No inexact source may serve after this."""
+        self._has_stopped = True
         self.differences, self.perturbed = np.maximum(self.differences, self.latest), None
 
     def shift(self, change: np.ndarray) -> None:

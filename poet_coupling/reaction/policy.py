@@ -22,6 +22,7 @@ _FITS_AHEAD = 2  # A fit must be able to save so many times its cost in the step
 _HELPFUL = 0.6  # A fit has helped if the cells declined fall to this share.
 _HORIZON = 3  # Steps over which the cells now declined count toward the next fit.
 _TRAINING_FITS = 12  # In training, a run too small to repay any fit gets up to about so many.
+_MOST_EARLY_ERROR = 3.0
 _MOST_ERROR = 0.7  # Of the tolerance. The estimate may be low by the rest, and the error may still grow.
 
 
@@ -95,7 +96,8 @@ def plan(wishes: Wishes, costs: Costs, error: float, learning: Learning) -> tupl
     gains = np.maximum(
         (costs.exact_seconds if wishes.networks else costs.solver_seconds) - NETWORK_SECONDS, 0.0
     )
-    network = (gains > 0) & (error < _MOST_ERROR)
+    is_early = costs.step < costs.steps_left / 2  # The ranges that errors count against are still growing.
+    network = (gains > 0) & (error < (_MOST_EARLY_ERROR if is_early else _MOST_ERROR))
     fit = may_fit = False
     if costs.fit_seconds is not None and network.any():
         may_fit, fit, learning = _weigh_fit(costs.fit_seconds, wishes, costs, gains, learning)

@@ -50,15 +50,15 @@ def _counted(count: int, noun: str) -> str:
 
 def doubts(summary: dict[str, Any]) -> list[str]:
     """Why a finished run may not have kept its tolerance."""
-    tolerance, lines = summary.get("tolerance"), []
-    if tolerance and summary["estimated_error"] > tolerance >= summary["phreeqc_noise"]:
-        lines.append("The estimated error exceeds the tolerance. Check this run against --chemistry exact.")
-    if tolerance and (noise := summary["phreeqc_noise"]) > tolerance:
-        lines.append(
-            f"The tolerance lies below PHREEQC's own noise, about {noise:.1g} here: two exact runs may "
-            "differ by more. Tighten -tol in KINETICS and KNOBS, or name [negligible] amounts."
-        )
-    return lines
+    tolerance = summary.get("tolerance")
+    if tolerance and (noise := summary["phreeqc_noise"]) > tolerance / 2:
+        return [
+            f"The tolerance lies near or below PHREEQC's own noise, about {noise:.1g} here: an exact run may "
+            "itself be off by more. Tighten -tol in KINETICS and KNOBS, or name [negligible] amounts."
+        ]
+    if tolerance and summary["estimated_error"] > tolerance:
+        return ["The estimated error exceeds the tolerance. Check this run against --chemistry exact."]
+    return []
 
 
 def _accuracy(summary: dict[str, Any]) -> list[str]:

@@ -76,7 +76,8 @@ def _networks(network: Network, simulation: Simulation) -> dict[str, Any]:
 def _noise(simulation: Simulation) -> float:
     """How far two exact runs may differ: solves repeated from other first guesses, as a random walk.
 
-    They also differ by the rounding of H, which sets pe wherever nothing buffers it.
+    They also differ by the rounding of H, which sets pe wherever nothing buffers it. And a difference that
+    the audits let pass can exceed the tolerance only if it lies within the -tol of PHREEQC's kinetics.
     """
     engine, layout, columns = simulation.engine, simulation.layout, simulation.columns
     spread = np.linspace(0, columns.shape[1] - 1, min(_REPEATED_SOLVES, columns.shape[1])).astype(int)
@@ -84,7 +85,8 @@ def _noise(simulation: Simulation) -> float:
     rounded = states[::-1].copy()
     rounded[:, layout.fields.index("H")] += ROUNDING
     differences = np.nan_to_num(abs(solve(states) - solve(rounded)[::-1]))[:, : layout.amounts]
-    walk = simulation.world.max(differences.max(axis=0, initial=0.0)) * np.sqrt(engine.budget.steps)
+    walk = differences.max(axis=0, initial=0.0) * np.sqrt(engine.budget.steps)
+    walk = simulation.world.max(np.maximum(walk, engine.auditor.errors(simulation.step)[: layout.amounts]))
     return float(
         np.delete(np.maximum(walk - engine.budget.negligible, 0) / engine.budget.scales, CHARGE).max()
     )

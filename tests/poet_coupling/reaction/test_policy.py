@@ -46,7 +46,8 @@ def test_a_fit_must_be_affordable_and_repay_itself(situation, wishes, fits):
 
 def test_near_the_tolerance_the_solvers_take_over():
     assert decide(costs(), error=0.3).network.all()
-    near = decide(costs(), error=0.9, networks=True)
+    assert decide(costs(), error=0.9).network.all()  # The ranges have yet to grow.
+    near = decide(costs(step=100), error=0.9, networks=True)
     assert not near.network.any()
     assert not near.fit
     assert near.compiled.all()
