@@ -13,7 +13,7 @@ import numpy as np
 from qonnx.core.modelwrapper import ModelWrapper
 
 from naa_offload.network import evaluate
-from surrogates.model_file import read_model
+from surrogates.network.model_file import read_model
 
 
 def simulated(role: Path, inputs: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from naa_gpu import draw
 
 from naa_offload import energy
 from naa_offload.energy.nvml import GpuMeter, gpus_in_use
-from naa_offload.inference.backends import BACKENDS, Backend, Job
+from naa_offload.inference.backends import BACKENDS
+from naa_offload.inference.jobs import Backend, Job
 
 BATCHES = (64, 256, 4096, 32768, 1 << 20)
 SECONDS, SETTLING_S = 4.0, 3.0

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from naa_offload import query_status
-from naa_offload.inference.backends import BACKENDS, Job
+from naa_offload.inference.backends import BACKENDS
 from naa_offload.inference.interface import open_inference
+from naa_offload.inference.jobs import Job
 from naa_offload.network import Ensemble, evaluate
 from naa_offload.server.server import Server
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from poet_coupling.case import Case, build_case
+from poet_coupling.case.coarsening import coarsen
 from poet_coupling.parallel import World
 from poet_coupling.transport import Transport, bytes_per_cell, case_numbers
 
@@ -60,7 +61,7 @@ def cases() -> dict[str, Case]:
 def measure(case: Case) -> tuple[float, float, float]:
     """Seconds to set up, seconds a step (the best of three), and peak bytes."""
     solutes, solutions = RANDOM.random((SOLUTES, case.grid.count)), {1: np.ones(SOLUTES)}
-    small = case.coarsened(2)  # loads the kernels and libraries
+    small = coarsen(case, 2)  # loads the kernels and libraries
     Transport(small, World(), solutions).advance(np.ones((SOLUTES, small.grid.count)), 0)
     tracemalloc.start()
     Transport(case, World(), solutions).advance(solutes, 0)

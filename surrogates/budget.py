@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from surrogates.components import REDOX, components
-from surrogates.layout import CHARGE, EXTENTS, NEW_PH, Layout
-from surrogates.samples import Samples
+from surrogates.state.components import REDOX, components
+from surrogates.state.layout import CHARGE, EXTENTS, NEW_PH, Layout
+from surrogates.state.samples import Samples
 
 FIELD_SHARE = 0.35
 """The share of a field's tolerance that one step may use. Solutes forget errors, by mixing and reacting."""

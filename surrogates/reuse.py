@@ -11,9 +11,9 @@ import numpy as np
 
 from surrogates.boxes import MULTIPLIERS
 from surrogates.budget import Budget
-from surrogates.components import ACIDITY, BLOCK, REDOX, WATER, components, derive
-from surrogates.layout import FIRST_ELEMENT, Layout
-from surrogates.samples import ROUNDING
+from surrogates.state.components import ACIDITY, BLOCK, REDOX, WATER, components, derive
+from surrogates.state.layout import FIRST_ELEMENT, Layout
+from surrogates.state.samples import ROUNDING
 
 _SHARE = 1 / 30  # Of the tolerance.
 _WIDEST = 3e-4  # Errors under this are not estimated, and those of reuse are a tenth of a box or so.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from surrogates.budget import Allowance
-from surrogates.layout import EXTENTS, NEW_PH_AND_PE
-from surrogates.model import Model
-from surrogates.samples import Samples
+from surrogates.network.model import Model
+from surrogates.state.layout import EXTENTS, NEW_PH_AND_PE
+from surrogates.state.samples import Samples
 
 
 class Accuracy(NamedTuple):

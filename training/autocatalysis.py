@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surrogates.layout import FIRST_ELEMENT, Layout
-from surrogates.samples import Samples
+from surrogates.state.layout import FIRST_ELEMENT, Layout
+from surrogates.state.samples import Samples
 
 SEED_SHARE = 0.1
 """An amount is a seed below this share of its range."""

@@ -3,11 +3,11 @@
 import numpy as np
 
 from surrogates.budget import Allowance
-from surrogates.components import ACIDITY, REDOX, WATER, components
-from surrogates.features import ASINH, CAPPED, LINEAR, MATCH, Features
-from surrogates.layout import FIRST_ELEMENT, NEW_PH_AND_PE
-from surrogates.model import Model
-from surrogates.samples import Samples
+from surrogates.network.features import ASINH, CAPPED, LINEAR, MATCH, Features
+from surrogates.network.model import Model
+from surrogates.state.components import ACIDITY, REDOX, WATER, components
+from surrogates.state.layout import FIRST_ELEMENT, NEW_PH_AND_PE
+from surrogates.state.samples import Samples
 
 _KNEE_SHARE = 0.05
 _ACIDITY_KNEE = 3e-7  # Less acid than this hardly moves the pH even of pure water.

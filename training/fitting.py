@@ -8,8 +8,8 @@ import numpy as np
 
 from naa_offload.network import Ensemble
 from surrogates.budget import Allowance
-from surrogates.model import Model
-from surrogates.predictor import Predictor
+from surrogates.network.model import Model
+from surrogates.network.predictor import Predictor
 from training.design import choose_features, extent_bounds, output_scales
 from training.problem import inherit, pose, random_layers
 

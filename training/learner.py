@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from surrogates.budget import Allowance, Budget
-from surrogates.gate import Checks, Gate
-from surrogates.model import Model
-from surrogates.samples import Samples
+from surrogates.network.gate import Checks, Gate
+from surrogates.network.model import Model
+from surrogates.state.samples import Samples
 from training.autocatalysis import Autocatalysis
 from training.fitting import IMPORT_SECONDS, MEMBERS, Effort, Share, fit, round_seconds
 from training.probing import probe_stocks

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from surrogates.budget import Allowance
-from surrogates.model import Model
-from surrogates.samples import Samples
+from surrogates.network.model import Model
+from surrogates.state.samples import Samples
 
 _PROBES = 2
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from surrogates.budget import Allowance
-from surrogates.features import Features
-from surrogates.layout import EXTENTS
-from surrogates.predictor import Predictor
-from surrogates.samples import Samples
+from surrogates.network.features import Features
+from surrogates.network.predictor import Predictor
+from surrogates.state.layout import EXTENTS
+from surrogates.state.samples import Samples
 
 Layers = list[np.ndarray]
 """One network: each layer's weights, shaped (outputs, inputs + 1), with the biases in the last column."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from naa_offload.integers import round_ensemble
 from surrogates.budget import Allowance
-from surrogates.gate import Checks, Gate
-from surrogates.predictor import Predictor
-from surrogates.samples import Samples
+from surrogates.network.gate import Checks, Gate
+from surrogates.network.predictor import Predictor
+from surrogates.state.samples import Samples
 from training.problem import pose
 
 _ROUNDS = 2

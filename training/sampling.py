@@ -3,11 +3,11 @@
 import numpy as np
 
 from surrogates.boxes import census
-from surrogates.components import components
-from surrogates.features import box_keys
-from surrogates.layout import Layout
-from surrogates.model import Model
-from surrogates.samples import Samples
+from surrogates.network.features import box_keys
+from surrogates.network.model import Model
+from surrogates.state.components import components
+from surrogates.state.layout import Layout
+from surrogates.state.samples import Samples
 
 POOL_LIMIT = 4000
 

@@ -23,8 +23,8 @@ from benchmarks.differential.exact import RELATIVE, TRACE_MOL, starting_state
 from poet_coupling.chemistry import ChemicalSystem, ExactChemistry
 from poet_coupling.chemistry.thermodynamics import NotCovered, tabulate
 from poet_coupling.errors import InputError
-from surrogates.layout import CHARGE
 from surrogates.speciation import TOLERANCE, Solver
+from surrogates.state.layout import CHARGE
 
 ELECTRONS_MOL = 222e-12
 STEPS = 4

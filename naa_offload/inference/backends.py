@@ -1,34 +1,11 @@
 """The server's end of an inference call, and the hardware behind it."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from naa_offload.inference.layout import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS, decode_weights, floats
+from naa_offload.inference.jobs import Backend, Job
 from naa_offload.kernels.kernel import Call, Kernel
 from naa_offload.network import Ensemble, evaluate
-
-
-class Job(NamedTuple):
-    """One call's share of a batch: what `load` made of its ensemble, and arrays shaped as in `evaluate`."""
-
-    model: Any
-    inputs: np.ndarray
-    outputs: np.ndarray
-
-
-class Backend(Protocol):
-    """One accelerator instance. If it has a `slowness`, clients multiply their deadlines by that."""
-
-    device: str
-    precision: str
-
-    def load(self, ensemble: Ensemble) -> Any:
-        """Make an ensemble ready to run, or raise ValueError. It may run beside `evaluate`."""
-
-    def evaluate(self, jobs: Sequence[Job]) -> None:
-        """Fill the outputs of jobs whose ensembles have one shape."""
+from naa_offload.protocol.inference import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS, decode_weights, floats
 
 
 class CpuBackend:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from naa_offload.errors import NaaError
-from naa_offload.inference.backends import Job
+from naa_offload.inference.jobs import Job
 from naa_offload.network import Ensemble
 
 try:

@@ -7,12 +7,12 @@ import numpy as np
 
 from naa_offload.client.status import query_status
 from naa_offload.errors import NaaError, NoStatusError
-from naa_offload.inference.layout import OUTPUTS
 from naa_offload.inference.remote import RemoteEnsemble
 from naa_offload.integers import PRECISIONS
 from naa_offload.links.address import specified
 from naa_offload.network import Ensemble
 from naa_offload.protocol.functions import Function
+from naa_offload.protocol.inference import OUTPUTS
 
 ROLE_BITS = 16
 """What a role is taken to have, when neither its NAA nor the model says otherwise."""

@@ -16,7 +16,7 @@ from naa_offload.client.local import local_naa
 from naa_offload.client.status import probe
 from naa_offload.errors import NaaError
 from naa_offload.inference.discovery import offer_of, specified_naas
-from naa_offload.inference.interface import Pending
+from naa_offload.inference.pending import Pending
 from naa_offload.inference.remote import LARGEST_REGION, RemoteEnsemble
 from naa_offload.links.address import Address, token_in
 from naa_offload.network import Ensemble, evaluate

@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from naa_offload.inference.backends import Backend, Job
-from naa_offload.inference.layout import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS
+from naa_offload.inference.jobs import Backend, Job
 from naa_offload.integers import IntegerNetworks, RoundedEnsemble, round_ensemble
 from naa_offload.kernels.kernel import Call, Kernel
 from naa_offload.network import Ensemble
+from naa_offload.protocol.inference import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS
 
 Answer = Callable[[np.ndarray], np.ndarray]
 """Gives the output records for input records."""

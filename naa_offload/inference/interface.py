@@ -6,21 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from naa_offload.inference.pending import Pending
 from naa_offload.network import Ensemble, evaluate
-
-
-class Pending:
-    """Outputs that may still be on their way."""
-
-    def __init__(self, finish: Callable[[], np.ndarray]) -> None:
-        self._finish = finish
-        self._outputs: np.ndarray | None = None
-
-    def result(self) -> np.ndarray:
-        """Wait for the outputs, shaped as those of `evaluate`. They are the caller's to keep."""
-        if self._outputs is None:
-            self._outputs = self._finish()
-        return self._outputs
 
 
 class Inference(Protocol):

@@ -4,11 +4,11 @@ import numpy as np
 
 from naa_offload.client.handle import Handle, create
 from naa_offload.errors import NaaError
-from naa_offload.inference.layout import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS, encode_weights, floats
 from naa_offload.integers import RoundedEnsemble
 from naa_offload.links import Address
 from naa_offload.network import Ensemble
 from naa_offload.protocol.functions import Function
+from naa_offload.protocol.inference import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS, encode_weights, floats
 
 LARGEST_REGION = 8 << 20
 _SMALLEST_REGION = 1 << 16

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from naa_offload.inference.layout import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS
 from naa_offload.integers import RoundedEnsemble, reference
 from naa_offload.protocol.functions import Function
+from naa_offload.protocol.inference import INPUTS, NEW_WEIGHTS, OUTPUTS, WEIGHTS
 from naa_offload.role.design import Stream
 from naa_offload.role.performance import Plan
 from naa_offload.role.qonnx_graph import qonnx_graph

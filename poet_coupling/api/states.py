@@ -3,7 +3,7 @@
 import numpy as np
 
 from poet_coupling.errors import InputError
-from surrogates.layout import CHARGE, FIRST_ELEMENT, Layout
+from surrogates.state.layout import CHARGE, FIRST_ELEMENT, Layout
 
 _UNDERSHOOT = 1e-9  # Of a column's largest amount: what a linear solver's rounding may leave below zero.
 _LARGEST = 1e9

@@ -24,7 +24,7 @@ from poet_coupling.parallel import World
 from poet_coupling.results import Comparison
 from poet_coupling.results.lock import claimed
 from poet_coupling.results.storage import together
-from surrogates.model_file import read_model
+from surrogates.network.model_file import read_model
 
 BENCH_FORMAT = 1
 Say = Callable[[str], None]

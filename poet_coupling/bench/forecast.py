@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from poet_coupling.bench.plan import Row
 from poet_coupling.case import Case
-from poet_coupling.reports.trial import try_case
 from poet_coupling.simulation.setup import chemical_system
+from poet_coupling.simulation.trial import try_case
 
 TRAINING_S, EXPORT_S, NAA_S, REPORT_S = 25.0, 6.0, 1.5, 3.0
 """Typical times on one core, whatever the grid."""

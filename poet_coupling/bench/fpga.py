@@ -11,7 +11,7 @@ from poet_coupling.bench.entries import Entry
 from poet_coupling.bench.plan import FPGA
 from poet_coupling.bench.runs import Outcome
 from poet_coupling.errors import InputError, RunError
-from surrogates.model_file import read_model
+from surrogates.network.model_file import read_model
 
 
 def card_named(name: str) -> Card:

@@ -85,9 +85,3 @@ class Case:
             key: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
             for key, value in settings.items()
         } | {f"chemistry.{key}": file_digest(path) for key, path in self.chemistry}
-
-    def coarsened(self, factor: float) -> "Case":
-        """The same problem on a grid about `factor` times coarser along each axis."""
-        from poet_coupling.case.coarsening import coarsen
-
-        return coarsen(self, factor)

@@ -7,7 +7,7 @@ from poet_coupling.chemistry import rates
 from poet_coupling.chemistry.keywords import DEFINITION_KEYWORDS
 from poet_coupling.chemistry.probes import Probe
 from poet_coupling.chemistry.script import Block, Statement, digest
-from surrogates.model import FIRST_DEFINITIONS, ROCKS
+from surrogates.network.model import FIRST_DEFINITIONS, ROCKS
 
 _FIRST_KEYWORDS = ("SPECIES", "PHASES", "RATES", "PITZER", "SIT", "EXPRESSIONS", "VALUES", "PARAMETERS")
 

@@ -11,7 +11,7 @@ from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.session import Session
 from poet_coupling.chemistry.slots import Rock
 from poet_coupling.errors import InputError
-from surrogates.layout import Layout
+from surrogates.state.layout import Layout
 
 _RELATIVE = 1e-7
 _TRACE_MOL = 1e-18

@@ -7,8 +7,8 @@ import numpy as np
 
 from poet_coupling.chemistry.module import TIGHT_TOLERANCE, Module
 from poet_coupling.chemistry.reactants import Assemblage, Reactant
-from surrogates.components import REDOX, components
-from surrogates.layout import FIRST_ELEMENT, Layout
+from surrogates.state.components import REDOX, components
+from surrogates.state.layout import FIRST_ELEMENT, Layout
 
 _ELECTRON_SLACK = 250 * TIGHT_TOLERANCE
 _TRACE_MOL = 1e-12

@@ -19,7 +19,7 @@ from poet_coupling.chemistry.script import Statement
 from poet_coupling.chemistry.session import Session
 from poet_coupling.chemistry.slots import Rock, Slots
 from poet_coupling.errors import InputError
-from surrogates.layout import CHARGE, FIRST_ELEMENT, Layout
+from surrogates.state.layout import CHARGE, FIRST_ELEMENT, Layout
 
 __all__ = ["ChemicalSystem", "Rock"]
 

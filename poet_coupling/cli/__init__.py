@@ -4,9 +4,8 @@ import gc
 import io
 import os
 import sys
-import time
 
-STARTED = time.perf_counter()
+import poet_coupling.cli.clock  # noqa: F401 - before anything slow is imported
 
 
 def main() -> None:

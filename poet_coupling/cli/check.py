@@ -14,7 +14,7 @@ def check(case_file: CaseFile, chemistry: Chemistry = None) -> None:
     from poet_coupling.case import load_case
     from poet_coupling.parallel.launch import is_spokesman
     from poet_coupling.reaction.assembly import negligible_amounts
-    from poet_coupling.reports.forecast import forecast_lines
+    from poet_coupling.simulation.forecast import forecast_lines
     from poet_coupling.simulation.options import Options
     from poet_coupling.simulation.setup import chemical_system
 

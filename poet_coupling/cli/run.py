@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from poet_coupling.cli import STARTED
+from poet_coupling.cli.clock import STARTED
 
 CaseFile = Annotated[Path, typer.Argument(metavar="CASE", help="The case file.")]
 Chemistry = Annotated[

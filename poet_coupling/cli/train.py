@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from poet_coupling.cli import STARTED
+from poet_coupling.cli.clock import STARTED
 from poet_coupling.cli.run import CaseFile, Seed, Tolerance
 from poet_coupling.errors import InputError
 

@@ -21,9 +21,9 @@ from poet_coupling.results.folder import MODEL
 from poet_coupling.results.lock import claimed
 from poet_coupling.results.storage import replacing
 from surrogates.budget import Allowance, ph_tolerance
-from surrogates.model import Model
-from surrogates.model_file import ModelFileError, read_model, write_model
-from surrogates.predictor import Predictor
+from surrogates.network.model import Model
+from surrogates.network.model_file import ModelFileError, read_model, write_model
+from surrogates.network.predictor import Predictor
 from training.quantising import fine_tuned, refused_share
 
 _MOST_REFUSED = 0.5  # Beyond this share in floating point, no precision can be refused much more.

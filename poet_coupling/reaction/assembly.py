@@ -20,8 +20,8 @@ from poet_coupling.reaction.sources.network import Network
 from poet_coupling.reaction.sources.reuse import Reuse
 from poet_coupling.reaction.water import WaterSpeciation
 from surrogates.budget import Budget
-from surrogates.layout import Layout
-from surrogates.model import Model
+from surrogates.network.model import Model
+from surrogates.state.layout import Layout
 from training.learner import Learner
 
 

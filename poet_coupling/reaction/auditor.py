@@ -12,8 +12,8 @@ from poet_coupling.chemistry import ChemicalSystem
 from poet_coupling.reaction.roster import Roster
 from poet_coupling.reaction.source import Source
 from surrogates.budget import Budget, ph_tolerance
-from surrogates.layout import CHARGE
-from surrogates.samples import Samples
+from surrogates.state.layout import CHARGE
+from surrogates.state.samples import Samples
 
 _SHARE = 1 / 3
 _SUBSTEPS = 8

@@ -28,8 +28,8 @@ from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Source, Ver
 from poet_coupling.reaction.sources.exact import Exact
 from poet_coupling.results.checkpoint import Shared
 from surrogates.budget import Budget
-from surrogates.columns import extremes
-from surrogates.samples import Samples
+from surrogates.state.columns import extremes
+from surrogates.state.samples import Samples
 
 _PART = 65536  # The most cells of a rank that pass the sources at once, which bounds the memory.
 _AUDIT_ROUNDS = 3

@@ -13,9 +13,9 @@ import numpy as np
 
 from poet_coupling.reaction.source import Batch
 from surrogates.budget import Budget, ph_tolerance
-from surrogates.extents import outcomes_between, react, restrain
-from surrogates.layout import CHARGE, FIRST_ELEMENT
-from surrogates.samples import Samples
+from surrogates.state.extents import outcomes_between, react, restrain
+from surrogates.state.layout import CHARGE, FIRST_ELEMENT
+from surrogates.state.samples import Samples
 
 _PREFIX = "perturbed "
 

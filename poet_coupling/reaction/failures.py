@@ -3,7 +3,7 @@
 import numpy as np
 
 from poet_coupling.chemistry.exact import RETRIES
-from surrogates.layout import Layout
+from surrogates.state.layout import Layout
 
 REMEDY = "Try KNOBS, or -cvode true or another -tol in KINETICS."
 """Only changes that a run can be resumed with."""

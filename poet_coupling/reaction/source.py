@@ -9,7 +9,7 @@ import numpy as np
 
 from poet_coupling.results.checkpoint import Shared
 from surrogates.budget import Budget
-from surrogates.samples import Samples
+from surrogates.state.samples import Samples
 
 NO_CELLS = np.empty(0, np.int64)
 

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from poet_coupling.reaction.source import Source
-from surrogates.layout import Layout
-from surrogates.samples import Samples
+from surrogates.state.layout import Layout
+from surrogates.state.samples import Samples
 
 
 class Teacher:

@@ -9,7 +9,7 @@ from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
 from poet_coupling.simulation.free_memory import free_in_process, free_on_node
 from poet_coupling.transport import bytes_per_cell
-from surrogates.layout import Layout
+from surrogates.state.layout import Layout
 
 _ALWAYS_FITS = 20e6
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from poet_coupling.case import Case
+from poet_coupling.case.coarsening import coarsen
 from poet_coupling.parallel import World
 from poet_coupling.parallel.dealing import split
 from poet_coupling.reaction.assembly import Choice, negligible_amounts, network_of
@@ -19,7 +20,7 @@ from poet_coupling.results.storage import together
 from poet_coupling.simulation.memory import refuse_oversized
 from poet_coupling.simulation.setup import chemical_system, save_model, starting_model
 from poet_coupling.simulation.simulation import Simulation
-from surrogates.samples import Samples
+from surrogates.state.samples import Samples
 from training.accuracy import Accuracy, held_out_accuracy
 from training.learner import Learner
 
@@ -55,7 +56,7 @@ def train_model(
         negligible_amounts(case, system.layout)
     model = starting_model(None, case, system)
     factor = max(1.0, (case.grid.count * case.time.steps / PILOT_CELL_STEPS) ** (1 / len(case.grid.cells)))
-    fine, coarse = (case.coarsened(factor) if factor > 1 else case), case.coarsened(2 * factor)
+    fine, coarse = (coarsen(case, factor) if factor > 1 else case), coarsen(case, 2 * factor)
     refuse_oversized(fine, system.layout, True, world)
     solves, fits = 0, 0
 

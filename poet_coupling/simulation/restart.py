@@ -11,7 +11,7 @@ from poet_coupling.reaction.assembly import network_of
 from poet_coupling.results import write_checkpoint
 from poet_coupling.results.checkpoint import Checkpoint, Shared
 from poet_coupling.simulation.simulation import Simulation
-from surrogates.model_file import ModelFileError
+from surrogates.network.model_file import ModelFileError
 
 
 def save(simulation: Simulation, folder: Path, fingerprint: dict[str, str]) -> None:

@@ -40,8 +40,8 @@ from poet_coupling.simulation.options import Options, Settings
 from poet_coupling.simulation.setup import chemical_system, connected, starting_model
 from poet_coupling.simulation.simulation import Simulation
 from poet_coupling.simulation.summary import summarise
-from surrogates.model import Model
-from surrogates.model_file import write_model
+from surrogates.network.model import Model
+from surrogates.network.model_file import write_model
 
 _UNBALANCED = 1e-4
 

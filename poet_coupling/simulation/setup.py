@@ -13,8 +13,8 @@ from poet_coupling.chemistry import ChemicalSystem
 from poet_coupling.errors import InputError
 from poet_coupling.parallel import World
 from poet_coupling.results.storage import replacing, together
-from surrogates.model import Model
-from surrogates.model_file import ModelFileError, read_model, write_model
+from surrogates.network.model import Model
+from surrogates.network.model_file import ModelFileError, read_model, write_model
 
 
 def chemical_system(case: Case) -> ChemicalSystem:

@@ -10,8 +10,8 @@ import numpy as np
 from poet_coupling.reaction.assembly import network_of
 from poet_coupling.reaction.sources.network import Network
 from poet_coupling.simulation.simulation import Simulation
-from surrogates.layout import CHARGE
-from surrogates.samples import ROUNDING
+from surrogates.state.layout import CHARGE
+from surrogates.state.samples import ROUNDING
 
 _REPEATED_SOLVES = 4
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from surrogates.layout import Layout
+from surrogates.state.layout import Layout
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surrogates.boxes import census
-from surrogates.components import components
-from surrogates.features import ASINH, CAPPED, LINEAR, MATCH, Features
+from surrogates.network.features import ASINH, CAPPED, LINEAR, MATCH, Features
+from surrogates.state.components import components
 
 
 @given(seed=st.integers(0, 10**6), count=st.integers(0, 20_000), kinds=st.integers(1, 10_000))

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surrogates.budget import Budget
-from surrogates.components import ACIDITY, REDOX, components
 from surrogates.reuse import Likeness
+from surrogates.state.components import ACIDITY, REDOX, components
 
 COUNT = 2000
 

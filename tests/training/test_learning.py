@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from surrogates.budget import Budget
-from surrogates.gate import Checks
-from surrogates.layout import Layout
-from surrogates.model import Model
-from surrogates.samples import Samples
+from surrogates.network.gate import Checks
+from surrogates.network.model import Model
+from surrogates.state.layout import Layout
+from surrogates.state.samples import Samples
 from training.learner import Learner
 from training.probing import probe_stocks
 from training.sampling import POOL_LIMIT, spread_out

@@ -5,8 +5,8 @@ import numpy as np
 from poet_coupling.chemistry.probes import Formula
 from poet_coupling.chemistry.system import Rock
 from poet_coupling.chemistry.thermodynamics.basis import Basis
-from surrogates.layout import Layout
 from surrogates.speciation.tables import Fields
+from surrogates.state.layout import Layout
 
 
 class Columns:

@@ -12,13 +12,13 @@ from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Request, Sh
 from poet_coupling.results.checkpoint import Shared
 from surrogates.boxes import census
 from surrogates.budget import Allowance
-from surrogates.columns import gather
-from surrogates.components import REDOX, components
-from surrogates.extents import react
-from surrogates.features import box_keys
-from surrogates.model_file import read_model, write_model
-from surrogates.predictor import Prediction
-from surrogates.samples import Samples
+from surrogates.network.features import box_keys
+from surrogates.network.model_file import read_model, write_model
+from surrogates.network.predictor import Prediction
+from surrogates.state.columns import gather
+from surrogates.state.components import REDOX, components
+from surrogates.state.extents import react
+from surrogates.state.samples import Samples
 from training.learner import Learner
 
 _AUDITED_SHARE = 3e-4

@@ -4,10 +4,10 @@ import numpy as np
 
 from poet_coupling.reaction.source import Batch, Proposal, Request, Source
 from surrogates.boxes import census
-from surrogates.columns import gather
-from surrogates.extents import outcomes_between, react, restrain
-from surrogates.layout import Layout
 from surrogates.reuse import Likeness
+from surrogates.state.columns import gather
+from surrogates.state.extents import outcomes_between, react, restrain
+from surrogates.state.layout import Layout
 
 
 class Reuse(Source):

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from naa_offload import query_status
-from naa_offload.inference.backends import BACKENDS, Job
+from naa_offload.inference.backends import BACKENDS
 from naa_offload.inference.interface import open_inference
+from naa_offload.inference.jobs import Job
 from naa_offload.network import evaluate
 
 HAS_GPU = shutil.which("nvidia-smi") is not None

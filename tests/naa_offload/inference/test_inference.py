@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from naa_offload import CallError, NaaError, create, query_status
 from naa_offload.inference.interface import open_inference
-from naa_offload.inference.layout import NEW_WEIGHTS, decode_weights, encode_weights
 from naa_offload.network import Ensemble, evaluate
+from naa_offload.protocol.inference import NEW_WEIGHTS, decode_weights, encode_weights
 
 FORMAT_1 = bytes.fromhex(
     "4e414157 0100 0100 0100  0200 0100" + "0000" * 7 + "00000000  0000803f 00000040 000040c0"

@@ -5,10 +5,10 @@ import pytest
 
 from naa_offload import CallError, create, query_status
 from naa_offload.inference.interface import open_inference
-from naa_offload.inference.layout import NEW_WEIGHTS
 from naa_offload.integers import round_ensemble
 from naa_offload.network import evaluate
 from naa_offload.protocol.functions import Function
+from naa_offload.protocol.inference import NEW_WEIGHTS
 
 
 @pytest.mark.parametrize(

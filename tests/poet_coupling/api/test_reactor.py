@@ -8,7 +8,7 @@ import pytest
 
 from poet_coupling import InputError, Reactor
 from poet_coupling.reaction.sources.compiled import Compiled
-from surrogates.model_file import read_model
+from surrogates.network.model_file import read_model
 
 EXCHANGE = Path(__file__).parents[3] / "data/exchange_column/exchange_column.pqi"
 DOLOMITE = Path(__file__).parents[3] / "data/dolomite/dolomite.pqi"

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poet_coupling.case import build_case
+from poet_coupling.case.coarsening import coarsen
 from poet_coupling.case.faces import boundary_cells
 from poet_coupling.parallel import World
 
@@ -27,7 +28,7 @@ def patchy_case(cells, seed):
 @given(st.lists(st.integers(3, 40), min_size=2, max_size=3), st.floats(1, 50), st.integers(0, 1000))
 def test_nothing_is_lost(cells, factor, seed):
     case = patchy_case(cells, seed)
-    coarse = case.coarsened(factor)
+    coarse = coarsen(case, factor)
     grid = coarse.grid
     assert set(coarse.zones(World())) == set(case.zone_numbers)
     assert all(len(behind) for behind in boundary_cells(coarse.boundaries, grid, range(grid.count)))
@@ -36,6 +37,6 @@ def test_nothing_is_lost(cells, factor, seed):
 
 
 def test_cells_take_the_values_at_their_centres():
-    coarse = patchy_case([30, 60], 0).coarsened(3)
+    coarse = coarsen(patchy_case([30, 60], 0), 3)
     assert coarse.grid.cells == (10, 20)
     assert coarse.by_axis("transport.diffusion")[1].read(range(10)).tolist() == list(range(2, 30, 3))

@@ -14,8 +14,8 @@ from poet_coupling.chemistry.rock import Zone
 from poet_coupling.chemistry.script import programs
 from poet_coupling.chemistry.session import Session
 from poet_coupling.errors import InputError
-from surrogates.model import Model
-from surrogates.model_file import read_model
+from surrogates.network.model import Model
+from surrogates.network.model_file import read_model
 
 DATABASES = Path(phreeqc.__file__).parent / "databases"
 FORMAT_1 = Path(__file__).parent / "format_1"

@@ -16,11 +16,11 @@ from naa_offload.network import evaluate
 from poet_coupling.errors import InputError
 from poet_coupling.fpga.export import Request, export
 from poet_coupling.results import compare
-from surrogates.gate import Checks, Gate
-from surrogates.model_file import read_model, write_model
+from surrogates.network.gate import Checks, Gate
+from surrogates.network.model_file import read_model, write_model
 from training.quantising import fine_tuned, refused_share
 
-STORED = Path(__file__).parents[2] / "surrogates" / "format_1"
+STORED = Path(__file__).parents[2] / "surrogates" / "network" / "format_1"
 SMALL_ROLE = ["--bits", 12, "--lanes", 1, "--instances", 1]
 REQUEST = Request(16, "u280", None, None, 0.01, 128, vectors=0, synthesise=False, overwrite=False)
 

@@ -6,8 +6,8 @@ import pytest
 from poet_coupling.reaction.estimate import ErrorEstimate
 from poet_coupling.reaction.source import Batch
 from surrogates.budget import Budget
-from surrogates.layout import Layout
-from surrogates.samples import Samples
+from surrogates.state.layout import Layout
+from surrogates.state.samples import Samples
 
 LAYOUT = Layout(
     solutes=("H", "O", "Charge", "A"),

@@ -13,7 +13,7 @@ def kernel(module, callee=None):
 
 
 def test_compiling_is_told_once_and_booked_as_start_up(capsys):
-    outer = kernel("surrogates.extents", kernel("surrogates.extents"))
+    outer = kernel("surrogates.state.extents", kernel("surrogates.state.extents"))
     with Accounts(World()) as accounts:
         with accounts.phase("inference"):
             assert (outer(1), outer(1.5)) == (3, 3.5)

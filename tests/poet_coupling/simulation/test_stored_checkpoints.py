@@ -17,7 +17,7 @@ from poet_coupling.results.checkpoint import CHECKPOINT_FORMAT
 from poet_coupling.simulation import restart
 from poet_coupling.simulation.setup import chemical_system, starting_model
 from poet_coupling.simulation.simulation import Simulation
-from surrogates.model_file import read_model
+from surrogates.network.model_file import read_model
 
 CELLS = 8 * 6
 

@@ -10,7 +10,7 @@ import pytest
 
 import poet_coupling as poet
 from poet_coupling.results import compare
-from surrogates.model_file import read_model
+from surrogates.network.model_file import read_model
 
 LARGE = ("[15, 12]", "[60, 48]")
 """Large enough for the policy to risk a fit."""

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surrogates.budget import Allowance
-from surrogates.model_file import ModelFileError, read_model, write_model
+from surrogates.network.model_file import ModelFileError, read_model, write_model
 
 FORMAT_1 = Path(__file__).with_name("format_1") / "model.h5"
 INTEGER = FORMAT_1.with_name("integer.h5")

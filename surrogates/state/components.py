@@ -13,7 +13,7 @@ Components are laid out like a state, with these three in the places of H, O and
 import numba
 import numpy as np
 
-from surrogates.layout import FIRST_ELEMENT, Layout
+from surrogates.state.layout import FIRST_ELEMENT, Layout
 
 WATER, ACIDITY, REDOX = range(3)
 BLOCK = 256

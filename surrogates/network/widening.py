@@ -6,9 +6,9 @@ import numpy as np
 
 from naa_offload.integers import RoundedEnsemble
 from naa_offload.network import Ensemble
-from surrogates.layout import Layout
-from surrogates.predictor import Predictor
-from surrogates.samples import Samples
+from surrogates.network.predictor import Predictor
+from surrogates.state.layout import Layout
+from surrogates.state.samples import Samples
 
 
 def adds_sorbed_species(narrow: Layout, wide: Layout) -> bool:

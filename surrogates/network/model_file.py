@@ -10,16 +10,16 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from naa_offload.inference.layout import MAX_LAYERS, MAX_MEMBERS
 from naa_offload.integers import IntegerNetworks, RoundedEnsemble
 from naa_offload.network import Ensemble
+from naa_offload.protocol.inference import MAX_LAYERS, MAX_MEMBERS
 from surrogates.boxes import MULTIPLIERS
 from surrogates.budget import Allowance
-from surrogates.features import LINEAR, MATCH, Features
-from surrogates.layout import FIRST_ELEMENT, Layout
-from surrogates.model import Model
-from surrogates.predictor import Predictor
-from surrogates.samples import Samples
+from surrogates.network.features import LINEAR, MATCH, Features
+from surrogates.network.model import Model
+from surrogates.network.predictor import Predictor
+from surrogates.state.layout import FIRST_ELEMENT, Layout
+from surrogates.state.samples import Samples
 
 MODEL_FORMAT = 1
 LARGEST_BYTES = 500_000_000

@@ -8,8 +8,8 @@ import numpy as np
 from poet_coupling.case import Case
 from poet_coupling.chemistry import ChemicalSystem
 from poet_coupling.parallel import World
-from poet_coupling.reports.trial import Trial, try_case
 from poet_coupling.simulation.memory import bytes_needed, refuse_oversized
+from poet_coupling.simulation.trial import Trial, try_case
 from poet_coupling.transport import case_numbers
 
 _PROCESS_BYTES = 0.5e9

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from surrogates.budget import Budget
-from surrogates.gate import Checks, Gate
-from surrogates.predictor import Prediction
+from surrogates.network.gate import Checks, Gate
+from surrogates.network.predictor import Prediction
 
 
 def checks(keys, error, spread):

@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from poet_coupling.case import Case
+from poet_coupling.case.coarsening import coarsen
 from poet_coupling.chemistry import ChemicalSystem, ExactChemistry
 from poet_coupling.errors import InputError, RunError
 from poet_coupling.parallel import World
@@ -109,7 +110,7 @@ class _CoarseRun:
         self, case: Case, system: ChemicalSystem, cells: float, choice: Choice, watch: _Stopwatch
     ) -> None:
         axes = max(1, sum(count > 1 for count in case.grid.cells))
-        coarse = case.coarsened(max(1.0, case.grid.count / cells) ** (1 / axes))
+        coarse = coarsen(case, max(1.0, case.grid.count / cells) ** (1 / axes))
         self.cells, self.failure = coarse.grid.count, ""
         self.simulation = simulation = Simulation(coarse, system, World(), choice)
         self.samples: list[np.ndarray] = []

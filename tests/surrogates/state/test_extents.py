@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surrogates.extents import react, restrain
+from surrogates.state.extents import react, restrain
 
 
 @given(seed=st.integers(0, 10**6), size=st.floats(-10, -1))

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from surrogates.budget import Allowance
-from surrogates.layout import FIRST_ELEMENT, Layout
-from surrogates.predictor import Predictor
-from surrogates.samples import Samples
-from surrogates.widening import adds_sorbed_species, per_reactant, widened_predictor, widened_samples
+from surrogates.network.predictor import Predictor
+from surrogates.network.widening import adds_sorbed_species, per_reactant, widened_predictor, widened_samples
+from surrogates.state.layout import FIRST_ELEMENT, Layout
+from surrogates.state.samples import Samples
 
 ROCKS = "reactants, their parameters or the temperature"
 FIRST_DEFINITIONS = "database, species, phases or rates"

@@ -7,8 +7,8 @@ An outcome is one column a cell: the moles that each reactant gains, then the ne
 import numba
 import numpy as np
 
-from surrogates.components import BLOCK
-from surrogates.layout import FIRST_ELEMENT, Layout
+from surrogates.state.components import BLOCK
+from surrogates.state.layout import FIRST_ELEMENT, Layout
 
 _PASSES = 4
 

@@ -10,10 +10,10 @@ import numpy as np
 from naa_offload.integers import RoundedEnsemble, round_ensemble
 from naa_offload.network import Ensemble, evaluate
 from surrogates.budget import Allowance
-from surrogates.components import BLOCK
-from surrogates.extents import restrain
-from surrogates.features import Features
-from surrogates.layout import EXTENTS, NEW_PH, Layout
+from surrogates.network.features import Features
+from surrogates.state.components import BLOCK
+from surrogates.state.extents import restrain
+from surrogates.state.layout import EXTENTS, NEW_PH, Layout
 
 _CRUMB = 0.05  # What is left of a mineral counts as nothing below this share of its allowance.
 

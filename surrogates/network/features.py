@@ -6,8 +6,8 @@ import numba
 import numpy as np
 
 from surrogates.boxes import MULTIPLIERS
-from surrogates.components import BLOCK, derive
-from surrogates.layout import Layout
+from surrogates.state.components import BLOCK, derive
+from surrogates.state.layout import Layout
 
 LINEAR, ASINH, CAPPED, MATCH = range(4)
 """For a component x and a knee k: x / k, asinh(x / k), min(x / k, 1), and whether x equals k."""

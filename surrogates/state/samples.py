@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surrogates.layout import FIRST_ELEMENT, Layout
+from surrogates.state.layout import FIRST_ELEMENT, Layout
 
 ROUNDING = 2e-13
 """What is left of a difference between totals of H and O, in moles."""

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from surrogates.budget import Allowance
-from surrogates.features import box_keys
-from surrogates.layout import EXTENTS
-from surrogates.predictor import Prediction, Predictor
-from surrogates.samples import Samples
+from surrogates.network.features import box_keys
+from surrogates.network.predictor import Prediction, Predictor
+from surrogates.state.layout import EXTENTS
+from surrogates.state.samples import Samples
 
 LEAST_SPREAD = 0.05
 _LEAST_FACTOR = 1.2

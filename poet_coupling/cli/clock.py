@@ -1,0 +1,5 @@
+"""When the command started."""
+
+import time
+
+STARTED = time.perf_counter()

@@ -1,0 +1,1 @@
+"""Cell states: their layout, their components, and the reactions that change them."""
