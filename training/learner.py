@@ -1,6 +1,7 @@
 """A model that improves as solved states come in, with a gate that keeps pace."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -18,14 +19,14 @@ _NEW_SAMPLES = 400  # For each fit.
 _FIRST_ROUNDS, _LATER_ROUNDS, _LAST_ROUNDS = 12, 4, 25
 _WIDTHS = (16, 20, 24, 32)
 
-Solve = Callable[[np.ndarray], Samples | None]
-"""The teacher, for made-up states. It gives None if any of them fails."""
+Teacher = Callable[[np.ndarray], Samples]
+"""Solves made-up states, in this worker alone. One that fails gives NaN."""
 
 
 class Learner:
     """Every worker keeps its own copy. Given the same samples in the same order, the copies stay equal."""
 
-    def __init__(self, model: Model, solve: Solve, seed: int) -> None:
+    def __init__(self, model: Model, teacher: Teacher, seed: int) -> None:
         self.model = model
         self.gate, self.autocatalysis = Gate(len(model.layout.reactants)), Autocatalysis(model.layout)
         self.fits = 0
@@ -33,7 +34,7 @@ class Learner:
         """The precision to round floating-point networks to. Networks in integers keep their own."""
         self.unseen: list[Samples] = []
         """Solves that no fit has used, as they came in."""
-        self._solve, self._rng = solve, np.random.default_rng(seed)
+        self._teacher, self._rng = teacher, np.random.default_rng(seed)
         self._stalls = (
             0  # Fits that have not met their samples. They lengthen the next, and widen its networks.
         )
@@ -65,7 +66,7 @@ class Learner:
         if not len(model.samples):
             return
         if self.fits & (self.fits - 1) == 0:  # Ever more rarely.
-            probe_stocks(model, allowance, self._solve)
+            probe_stocks(model, allowance, partial(self._solve, share=share))
         bits = (model.predictor and model.predictor.bits) or self.bits
         effort = self._effort()._replace(rounds=_LAST_ROUNDS) if is_last else self._effort()
         model.predictor = fit(model, allowance, effort, int(self._rng.integers(2**32)), share)
@@ -80,6 +81,11 @@ class Learner:
         effort, samples = self._effort(), len(self.model.samples) + _NEW_SAMPLES
         seconds = -(-MEMBERS // workers) * effort.rounds * round_seconds(self.model, effort.width, samples)
         return workers * (seconds + IMPORT_SECONDS * (not self.fits))
+
+    def _solve(self, states: np.ndarray, share: Share = lambda rows, work: work(rows)) -> Samples | None:
+        """None if any state fails."""
+        samples = Samples(self.model.layout, share(states, lambda own: self._teacher(own).rows))
+        return samples if np.isfinite(samples.after).all() else None
 
     def _effort(self) -> Effort:
         if self.model.predictor is None:

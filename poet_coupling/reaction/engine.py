@@ -38,7 +38,7 @@ _CHECK_SECONDS = 0.01  # What the error estimate may spend on solves in a step, 
 
 
 class Engine:
-    """`sources` come before PHREEQC, which is always the last. All methods but `save` are collective."""
+    """`sources` come before PHREEQC, which is always the last. Only `save` and `solve` are not collective."""
 
     def __init__(
         self,
@@ -62,10 +62,8 @@ class Engine:
         """The place among the sources of the one that gave each cell its latest state."""
         self.audits = self.failed_audits = 0
         self._balance, self._wishes, self._phase, self._notify = balance, wishes, phase, notify
-        self.auditor, self._rng = (
-            Auditor(system, self.roster, budget),
-            np.random.default_rng([seed, world.rank]),
-        )
+        self.auditor = Auditor(system, self.roster, budget)
+        self._rng = np.random.default_rng([seed, world.rank])
         self._rocks = columns[self.layout.rock].astype(np.int32)
         self._cells_by_rock = world.sum(np.bincount(self._rocks, minlength=len(system.rocks)))
         self._parts = np.array_split(
@@ -129,11 +127,9 @@ class Engine:
         self.auditor.forget()
         self.ledger.pending[:], self.ledger.cell_steps, self._open_steps = 0, self._counted, 0
 
-    def solve(self, states: np.ndarray, dt: float) -> Samples | None:
-        """Solve states that all ranks hold and that are no cell's. None if any cannot be solved."""
-        teacher = self.roster.behind[self.sources[0]]
-        samples = Samples(self.layout, split(self.world, states, lambda own: teacher(own, dt).rows))
-        return samples if np.isfinite(samples.after).all() else None
+    def solve(self, states: np.ndarray, dt: float) -> Samples:
+        """Solve states that are no cell's, on this rank alone. One that cannot be solved gives NaN."""
+        return self.roster.behind[self.sources[0]](states, dt)
 
     def solved_samples(self, columns: np.ndarray) -> Samples:
         """Cells of all ranks that the solvers have just answered, given this rank's new states."""
@@ -154,9 +150,9 @@ class Engine:
             "learning": list(self._learning),
         }
         shared: dict[str, Shared] = {"engine": json.dumps(record), "ranges": self.budget.state}
-        return self.estimate.save(), shared | {
-            name: part for s in self.sources for name, part in s.save().items()
-        }
+        for source in self.sources:
+            shared |= source.save()
+        return self.estimate.save(), shared
 
     def restore(
         self, cells: np.ndarray, columns: Mapping[str, np.ndarray], shared: Mapping[str, Shared]
@@ -220,12 +216,8 @@ class Engine:
     ) -> Proposal:
         """The source sees the audits of all ranks, and may then propose otherwise."""
         for _ in range(_AUDIT_ROUNDS):
-            cells = np.concatenate(
-                [
-                    proposal.cells[self._draw(source, proposal, self.ledger.solver_seconds)],
-                    proposal.unexplored,
-                ]
-            )
+            drawn = proposal.cells[self._draw(source, proposal, self.ledger.solver_seconds)]
+            cells = np.concatenate([drawn, proposal.unexplored])
             own = self.roster.behind[source](batch.before.T[cells], batch.dt)
             audits = Samples(self.layout, self.world.concatenate(own.rows[~np.isnan(own.after[:, 0])]))
             self.budget.include(audits)
