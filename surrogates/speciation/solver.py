@@ -90,11 +90,12 @@ class Solver:
         kelvin = span[0] if temperatures is None else temperatures
         reacted, details, iterations = self._run(states, kelvin, starts, dt, tolerance)
         converged = iterations > 0
-        if self._has_doubts and len(doubtful := np.flatnonzero(converged & (details[:, 0] != 0))):
+        fields = self.tables.fields.names.tolist() if self._has_doubts else []
+        if fields and len(doubtful := uniqueness.to_test(states, reacted, details[:, 0], converged, fields)):
             own = kelvin if temperatures is None else kelvin[doubtful]
             converged[doubtful] = uniqueness.are_unique(
                 reacted[doubtful],
-                self.tables.fields.names.tolist(),
+                fields,
                 lambda moved: self._run(moved, own, self.cold_starts(len(moved)), 0.0, tolerance)[0],
             )
         if np.count_nonzero(converged) < cells:

@@ -16,7 +16,7 @@ from surrogates.speciation.tables import Role
 
 _SHARE = 1e-3  # Of the buffer capacity. Less acid than this cannot hold a water at another pH.
 _STARTING_PH = (5.0, 12.0)
-_SAME_PH = 1e-3
+_SAME_PH, _JUMP_PH = 1e-3, 2.0
 
 
 def doubts(newton: Newton) -> list[Value]:
@@ -31,6 +31,14 @@ def doubts(newton: Newton) -> list[Value]:
         if is_zero(miscounted)
         else [less(_SHARE, abs(miscounted * newton.jacobian.elimination.inverses[proton]))]
     )
+
+
+def to_test(
+    before: np.ndarray, after: np.ndarray, doubt: np.ndarray, converged: np.ndarray, fields: list[str]
+) -> np.ndarray:
+    """Beside the cells in doubt, those whose pH has jumped: the root that they left may hold such species."""
+    ph = fields.index("pH")
+    return np.flatnonzero(converged & ((doubt != 0) | (abs(after[:, ph] - before[:, ph]) > _JUMP_PH)))
 
 
 def are_unique(

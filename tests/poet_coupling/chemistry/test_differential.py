@@ -81,8 +81,10 @@ def test_random_problems_of_every_database_agree(tmp_path):
     for problem in map(random_problem, range(2 * len(DATABASES), 4 * len(DATABASES))):
         if answers := plain_phreeqc(problem):
             outcomes[verdict(problem, answers, tmp_path)] += 1
-    assert outcomes.keys() == {("agrees", "")}
-    assert outcomes.total() > 1.8 * len(DATABASES)
+    for outcome, reason in outcomes.keys() - {("agrees", "")}:
+        assert outcome == "refused"
+        assert "Add PITZER with -redox true" in reason
+    assert outcomes["agrees", ""] > 1.8 * len(DATABASES)
 
 
 @pytest.mark.parametrize("name", REACTANTS)

@@ -56,7 +56,7 @@ def test_the_inner_phase_takes_the_time_and_the_model_prices_it(monkeypatch, tmp
         accounts.write_regions(tmp_path)
     seconds = {"transport": 0, "exact_chemistry": 0, "inference": 4, "training": 6, "output": 0, "other": 1}
     energy = summary["energy"]
-    assert summary["phases_s"] == seconds
+    assert summary["phases_s"] == seconds | {"compiled_chemistry": 0}
     assert energy["by_phase"]["training"] == 42
     assert (energy["joules"], energy["idle_joules"], energy["source"]) == (77, 22, "modelled")
     assert "has no processor package" in energy["notes"][0]

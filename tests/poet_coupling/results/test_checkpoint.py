@@ -53,7 +53,7 @@ def test_newer_and_cut_off_files_are_refused(toy_case, tmp_path):
     write(tmp_path, toy_case())
     path = tmp_path / "checkpoint.h5"
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     with pytest.raises(InputError, match="Upgrade naapoet"):
         read_checkpoint(tmp_path, toy_case(), World())
     path.write_bytes(path.read_bytes()[:-1])

@@ -236,9 +236,10 @@ def test_tables_can_be_stored_without_python_objects(system_of, mixtures):
 )
 def test_what_is_not_covered_is_told_by_zone_and_line(rock, named, system_of):
     system = system_of(f"{FRESH}COPY solution 1 3; END\n{rock}\n", zones=(1, 3))
-    assert isinstance(tabulate(system, system.rocks[0]), Tables)
+    rocks = {rock.number: rock for rock in system.rocks}
+    assert isinstance(tabulate(system, rocks[1]), Tables)
     with pytest.raises(NotCovered, match=named):
-        tabulate(system, system.rocks[1])
+        tabulate(system, rocks[3])
 
 
 def test_a_water_with_several_equilibria_is_not_answered(system_of):
@@ -248,6 +249,17 @@ def test_a_water_with_several_equilibria_is_not_answered(system_of):
     states[1, system.layout.ph : system.layout.rock] = 6.5, -3.8
     assert np.ptp(ExactChemistry(system)(states, 1.0)[0][:, system.layout.ph]) > 1
     assert not solver_of(system).react(states, 0.0).converged.any()
+
+
+def test_a_warm_start_does_not_pick_among_several_equilibria(system_of):
+    system = system_of("SOLUTION 1; pH 8.5; pe -6.2; temp 60; Na 40; Cl 37; S 2.5\nEND\n", "wateq4f.dat")
+    solver, state = solver_of(system), system.initial_states[1][np.newaxis]
+    acid = state.copy()
+    acid[:, system.layout.fields.index("Cl")] += 4e-3
+    acid[:, system.layout.fields.index("H")] += 4e-3
+    starts = solver.cold_starts(1)
+    assert solver.react(acid, 0.0, starts).converged.all()
+    assert not solver.react(state, 0.0, starts).converged.any()
 
 
 def test_a_forced_phase_that_runs_out_has_no_solution(system_of, mixtures):
