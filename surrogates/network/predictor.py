@@ -75,7 +75,9 @@ class Predictor:
         )
         if isinstance(self.ensemble, RoundedEnsemble):  # Members that round alike agree, however coarsely.
             spread = np.hypot(
-                spread, self._rounding(self.ensemble.output_steps, mean, allowance), dtype=np.float32
+                spread,
+                self._rounding(self.ensemble.output_steps, columns, outputs, mean, allowance),
+                dtype=np.float32,
             )
         spread[:, flagged] = np.inf
         return Prediction(mean, spread, culprit)
@@ -84,11 +86,28 @@ class Predictor:
         """The mean outcome of the given members, each kept within the bounds and the stock."""
         return _average(columns, outputs, self.centre, self.scale, self.bounds, _CRUMB * allowance.tightest)
 
-    def _rounding(self, steps: np.ndarray, mean: np.ndarray, allowance: Allowance) -> np.ndarray:
-        """The standard error of rounding the outputs to these steps, shaped and scaled as spread is."""
-        errors = abs(steps * self.scale) / 12**0.5
-        worst = (errors[EXTENTS, np.newaxis] / allowance.of_extents(mean[EXTENTS])).max(axis=0, initial=0.0)
-        return np.array([worst, np.full_like(worst, errors[NEW_PH] / allowance.ph)])
+    def _rounding(
+        self,
+        steps: np.ndarray,
+        columns: np.ndarray,
+        outputs: np.ndarray,
+        mean: np.ndarray,
+        allowance: Allowance,
+    ) -> np.ndarray:
+        """The standard error of rounding the outputs to these steps, shaped and scaled as spread is.
+
+        An extent that all members put beyond a limit, by a step or more, has none.
+        """
+        steps, layout = abs(steps * self.scale)[:, np.newaxis], self.layout
+        least, most = (
+            self.centre[:, np.newaxis] + self.scale[:, np.newaxis] * end
+            for end in (outputs.min(0), outputs.max(0))
+        )
+        low, high = self.bounds[:, columns[layout.rock].astype(int)].swapaxes(1, 2)
+        low = np.maximum(low, -columns[layout.solid])
+        is_free = ((most + steps)[EXTENTS] > low) & ((least - steps)[EXTENTS] < high) & (low < high)
+        worst = (is_free * steps[EXTENTS] / allowance.of_extents(mean[EXTENTS])).max(axis=0, initial=0.0)
+        return np.array([worst, np.full_like(worst, steps[NEW_PH, 0] / allowance.ph)]) / 12**0.5
 
     @cached_property
     def first_member(self) -> Ensemble:
