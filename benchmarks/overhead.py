@@ -103,6 +103,7 @@ def least(case, flags, repeats):
 
 def without_reacting(*_):
     """Not a Mock, which would record each call."""
+    return True
 
 
 def without_chemistry(case):

@@ -29,8 +29,8 @@ class Auditor:
     def __init__(self, system: ChemicalSystem, roster: Roster, budget: Budget) -> None:
         self._system, self._layout, self._roster, self._budget = system, system.layout, roster, budget
         self._largest = np.zeros(system.layout.pe)
-        self._gravest = np.zeros((2, 1, system.layout.amounts))
-        """For each amount, a difference and the change in which it arose."""
+        self._gravest = np.zeros((2, 2, system.layout.amounts))
+        """For each amount, the two gravest differences, and the changes in which they arose."""
         self._noted: dict[Source, list[tuple[np.ndarray, np.ndarray, list[int]]]] = {}
         zones = (system.zones[rock.number] for rock in system.rocks)
         rates = [sum(part.number("tol") for part in zone.of("KINETICS")) for zone in zones]
@@ -87,10 +87,15 @@ class Auditor:
         return Samples.joined(layout, audits), faults
 
     def errors(self, steps: int) -> np.ndarray:
-        """What the audits that passed say of the error after so many steps, in each amount and in pH."""
+        """What the audits that passed say of the error after so many steps, in each amount and in pH.
+
+        A difference that only one audit has shown, as when a mineral runs out, is not taken to repeat.
+        """
         errors, amounts = self._largest.copy(), slice(self._layout.amounts)
         np.maximum(
-            errors[amounts], self._repeated(self._gravest[0], self._gravest[1], steps)[0], out=errors[amounts]
+            errors[amounts],
+            self._repeated(self._gravest[0], self._gravest[1], steps).min(axis=0),
+            out=errors[amounts],
         )
         return errors
 
@@ -103,8 +108,8 @@ class Auditor:
         self._largest = np.maximum(self._largest, differences.max(axis=0, initial=0.0))
         changes = np.nan_to_num(abs(reference.after - reference.before))
         pairs = np.concatenate([self._gravest, [differences[:, amounts], changes[:, amounts]]], axis=1)
-        rows = self._repeated(pairs[0], pairs[1], self._budget.steps).argmax(axis=0)
-        self._gravest = pairs[:, np.newaxis, rows, amounts]
+        rows = self._repeated(pairs[0], pairs[1], self._budget.steps).argsort(axis=0)[-2:]
+        self._gravest = pairs[:, rows, amounts]
 
     def _measure(self, proposed: np.ndarray, reference: Samples) -> tuple[np.ndarray, np.ndarray]:
         """The differences, and each over what is allowed. One that cannot be had counts as none."""
