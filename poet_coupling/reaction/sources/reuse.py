@@ -28,7 +28,7 @@ class Reuse(Source):
         layout = self._layout
         before, after = gather(batch.before, self._solved), gather(batch.after, self._solved)
         known = outcomes_between(before, after, layout)
-        trusted = ~self._likeness.notice(before, known, batch.budget)
+        trusted = not self._likeness.notice(before, known, batch.budget)
         cells, boxes = (self._cells, self._boxes) if trusted else (self._cells[:0], self._boxes[:0])
         ran_out = (after[layout.solid] == 0) & (before[layout.solid] > 0)
         known[: len(ran_out)][ran_out] *= 2  # Restraint then takes each cell's own stock to exactly zero.
