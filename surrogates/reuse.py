@@ -17,9 +17,7 @@ from surrogates.state.samples import ROUNDING
 
 _SHARE = 1 / 30  # Of the tolerance.
 _WIDEST = 3e-4  # Errors under this are not estimated, and those of reuse are a tenth of a box or so.
-_SAVED_SHARE = (
-    1e-9  # At a saved step, cells that share a box must share pH and pe, even at the end of a titration.
-)
+_SAVED_SHARE = 1e-9  # Cells of a box must then share pH and pe, even at the end of a titration.
 _TRACE = 1e-4  # Of the widest box. Less than this counts as none.
 _SEED_TRACE = 1e-12  # The same for an amount that a reaction multiplies.
 _PURE_WATER_BUFFER = 4.6e-7  # Moles of acid for each pH unit: no water has less.

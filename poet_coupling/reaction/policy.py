@@ -12,17 +12,15 @@ NETWORK_SECONDS = 1.2e-6
 _TABLES_SECONDS = 0.25  # To ask PHREEQC for a rock's tables, assemble its programs and compare the two.
 _REUSE_SECONDS, _REUSE_STEP_SECONDS = 8e-8, 1.5e-4  # For a cell, and for a step.
 _RETRY = 16  # Plans after which a source that did not pay is tried again.
-_PROVISIONAL_CELL_STEPS, _PROVISIONAL_STEPS = (
-    20_000,
-    32,
-)  # A call of PHREEQC costs three solves, so audits wait.
+_PROVISIONAL_CELL_STEPS = 20_000  # A call of PHREEQC costs three solves, so a small grid's audits wait.
+_PROVISIONAL_STEPS = 32
 _PERTURBED_SECONDS = 3e-7  # For every cell, while a network is in use: the error estimate's transport.
 _RISKED_SHARE = 0.08  # Of the run's cost without networks: what learning may lose if no fit ever helps.
 _FITS_AHEAD = 2  # A fit must be able to save so many times its cost in the steps that are left.
 _HELPFUL = 0.6  # A fit has helped if the cells declined fall to this share.
 _HORIZON = 3  # Steps over which the cells now declined count toward the next fit.
 _TRAINING_FITS = 12  # In training, a run too small to repay any fit gets up to about so many.
-_MOST_EARLY_ERROR = 3.0
+_MOST_EARLY_ERROR = 3.0  # Of the tolerance, in the first third of a run.
 _MOST_ERROR = 0.7  # Of the tolerance. The estimate may be low by the rest, and the error may still grow.
 
 

@@ -1,6 +1,6 @@
 """What the engine asks of a source, which knows no other source and no grid, and makes no collective call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -10,11 +10,9 @@ import numpy as np
 from poet_coupling.results.checkpoint import Shared
 from surrogates.budget import Budget
 from surrogates.state.samples import Samples
+from training.fitting import Share
 
 NO_CELLS = np.empty(0, np.int64)
-
-Share = Callable[[np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
-"""Applies a function to rows that all ranks hold, each rank taking its turn, and gives all the results."""
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 from naa_offload.inference.interface import Inference
 from naa_offload.network import evaluate
 from poet_coupling.reaction.policy import NETWORK_SECONDS
-from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Request, Share, Source, Verdict
+from poet_coupling.reaction.source import NO_CELLS, Batch, Proposal, Request, Source, Verdict
 from poet_coupling.results.checkpoint import Shared
 from surrogates.boxes import census
 from surrogates.budget import Allowance
@@ -19,6 +19,7 @@ from surrogates.state.columns import gather
 from surrogates.state.components import REDOX, components
 from surrogates.state.extents import react
 from surrogates.state.samples import Samples
+from training.fitting import Share
 from training.learner import Learner
 
 _AUDITED_SHARE = 3e-4
@@ -63,8 +64,7 @@ class Network(Source):
         self._last = self.offloaded, self.refusals
 
     def is_ready(self, dt: float) -> bool:
-        model = self.learner.model
-        return model.predictor is not None and bool(np.isclose(dt, model.time_step, rtol=1e-9, atol=0))
+        return self.learner.model.predictor is not None and self._is_own_step(dt)
 
     def submit(self, batch: Batch, cells: np.ndarray) -> Request:
         self._allowance = self.learner.calibrate(batch.budget)
@@ -149,7 +149,7 @@ class Network(Source):
         return self.learner.training_seconds(workers) if self._learns else None
 
     def learn(self, batch: Batch, samples: Samples, share: Share) -> None:
-        if np.isclose(batch.dt, self.learner.model.time_step, rtol=1e-9, atol=0):
+        if self._is_own_step(batch.dt):
             batch.budget.include(samples)
             self.learner.refit(samples, batch.budget, share)
 
@@ -166,6 +166,9 @@ class Network(Source):
             if self.is_restored and (learned.predictor or not given.predictor):
                 learned.fingerprint = given.fingerprint  # The case is the same, but for how it is solved.
                 self.learner.model, self.learner.gate.recent = learned, np.asarray(stored["checks"])
+
+    def _is_own_step(self, dt: float) -> bool:
+        return bool(np.isclose(dt, self.learner.model.time_step, rtol=1e-9, atol=0))
 
     def _predict(self) -> Prediction:
         assert self._pending is not None

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
+from benchmarks.commands import served
 from naa_offload.integers import IntegerNetworks, reference
 from naa_offload.network import evaluate
 from poet_coupling.errors import InputError
@@ -43,16 +42,6 @@ def run(study, naapoet):
         return json.loads((study / name / "summary.json").read_text())
 
     return run
-
-
-@contextmanager
-def served(backend):
-    command = ["naapoet", "serve", "--listen", "tcp://127.0.0.1:0", "--backend", backend]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.kill()
 
 
 def solves(summary):
